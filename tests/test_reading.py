@@ -1,0 +1,336 @@
+"""Reading sheets and turns, from files that pandas, openpyxl and plain strings produce."""
+
+import csv
+import logging
+import random
+import zipfile
+from datetime import date, datetime, time, timedelta
+from pathlib import Path
+
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dpmask_nb.data.reading import read_turns, sheets_to_turns, sheets_with_text
+from dpmask_nb.data.sheets import read_sheets
+from dpmask_nb.errors import InputError
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(tmp_path)
+    caplog.set_level(logging.WARNING, logger="dpmask_nb")
+
+
+def save(name, content, encoding="utf-8"):
+    path = Path(name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode(encoding) if isinstance(content, str) else content)
+    return path
+
+
+def workbook(name, hidden=(), **pages):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title, rows in pages.items():
+        page = book.create_sheet(title)
+        page.sheet_state = "hidden" if title in hidden else "visible"
+        for row in rows:
+            page.append(row)
+    book.save(name)
+    return Path(name)
+
+
+def rows(turns, *columns):
+    return turns[list(columns)].fillna("-").to_numpy().tolist()
+
+
+CLEAN = 'speaker,text,label\nT,"Well, why?",ask\nZoë,007,None\nZoë,NA,\n'
+EXPECTED = [["T", "Well, why?", "ask"], ["Zoë", "007", "None"], ["Zoë", "NA", "-"]]
+QUIET = {
+    "clean": CLEAN,
+    "bom": "\ufeff" + CLEAN,
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no last newline": CLEAN.rstrip(),
+    "semicolons": "speaker;text;label\nT;Well, why?;ask\nZoë;007;None\nZoë;NA;\n",
+    "tabs": "speaker\ttext\tlabel\nT\tWell, why?\task\nZoë\t007\tNone\nZoë\tNA\t\n",
+    "spaces after commas": 'speaker, text, label\nT, "Well, why?", ask\nZoë, 007, None\nZoë, NA, \n',
+    "empty rows": "\n,,\n" + CLEAN.replace("ask\n", "ask\n\n , ,\n") + ",,\n",
+    "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
+    "comma after every row": 'speaker,text,label\nT,"Well, why?",ask,\nZoë,007,None,\nZoë,NA,,\n',
+    "header spelling": CLEAN.replace("speaker,text,label", " PARTICIPANT ,Utterance\xa0,Dialogue_Act"),
+    "speaker on first row": CLEAN.replace("Zoë,NA", ",NA"),
+    "padded speaker and code": CLEAN.replace("T,", "T ,").replace("ask", " ask "),
+}
+NOTICED = {
+    "title": ("Day 1\n" + CLEAN, "took row 2 as the header"),
+    "title with a comma": ("Day 1, room 4\n\n" + CLEAN, "took row 3 as the header"),
+    "title that names a column": ("Text\n" + CLEAN, "took row 2 as the header"),
+    "padded preamble": ("Day 1,,\nCoder,JM,\n" + CLEAN, "took row 3 as the header"),
+    "delimiter hint": ("sep=;\n" + QUIET["semicolons"], "took row 2 as the header"),
+    "repeated header": (CLEAN.replace("ask\n", "ask\nspeaker,text,label\n"), "repeat(s) of the header"),
+    "short row": (CLEAN.replace("NA,", "NA"), "short row(s) with empty cells, the first on line 4"),
+}
+
+
+@pytest.mark.parametrize(
+    ("content", "notice"), [*((text, "") for text in QUIET.values()), *NOTICED.values()], ids=[*QUIET, *NOTICED]
+)
+def test_everyday_forms_read_like_the_clean_file(content, notice, caplog):
+    turns = read_turns(save("day.csv", content))
+    assert list(turns.columns) == ["dialogue", "speaker", "text", "label"]
+    assert rows(turns, "speaker", "text", "label") == EXPECTED
+    assert notice in caplog.text and len(caplog.records) == bool(notice)
+
+
+CELLS = st.text(alphabet="ab ,;\t\"'\n\r=-7é😀", max_size=8)
+
+
+@given(
+    table=st.lists(st.lists(CELLS, min_size=3, max_size=3), min_size=1, max_size=6),
+    delimiter=st.sampled_from(",;\t"),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_whatever_pandas_writes_is_read_as_typed(table, delimiter, quoting):
+    frame = pd.DataFrame([["x", *row] for row in table], columns=["Id", "Who", "Text", "Notes"])
+    frame.to_csv("any.csv", sep=delimiter, quoting=quoting, index=False, lineterminator="\r\n")
+    [sheet] = read_sheets("any.csv")
+    assert sheet.cells.equals(frame)
+
+
+def test_one_column_keeps_its_commas():
+    turns = read_turns(save("a.csv", 'text\nWell, no; sorry\n"Yes, quoted"\ntext\n'))
+    assert turns["text"].tolist() == ["Well, no; sorry", "Yes, quoted", "text"]
+
+
+def test_a_value_that_spells_a_header_is_not_taken_for_one():
+    turns = read_turns(save("a.csv", ",Kind,Said\n0,message,hi\n1,message,yo\n"), text="Said")
+    assert turns["text"].tolist() == ["hi", "yo"]
+
+
+def test_a_title_above_unusual_headers():
+    turns = read_turns(save("a.csv", "Day 1\nName;Said\nT;Hi, all\nAna;Hello\n"), text="said", speaker="name")
+    assert rows(turns, "speaker", "text") == [["T", "Hi, all"], ["Ana", "Hello"]]
+
+
+def test_unquoted_tsv_keeps_its_quotes_and_rows(caplog):
+    turns = read_turns(save("a.tsv", 'speaker\ttext\nT\t"Half\nAna\tof what?\nT\t"Half" of it\n'))
+    assert turns["text"].tolist() == ['"Half', "of what?", '"Half" of it']
+    assert "line 2 has a stray quote" in caplog.text
+
+
+def test_two_stray_quotes_that_merge_rows_are_noticed(caplog):
+    read_turns(save("a.csv", 'speaker,text,label\nT,"It is,tell\nAna,about 6",tell\n'))
+    assert "line 2 spans several lines" in caplog.text
+
+
+def test_an_honest_line_break_is_not_noticed(caplog):
+    assert read_turns(save("a.csv", 'speaker,text,label\nT,"One\nTwo",x\n'))["text"].tolist() == ["One\nTwo"]
+    assert not caplog.records
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+def test_other_encodings_need_the_option(encoding):
+    path = save("a.csv", CLEAN, encoding)
+    with pytest.raises(InputError, match=r"a\.csv.*UTF-8.*encoding= or --encoding"):
+        read_turns(path)
+    assert rows(read_turns(path, encoding=encoding), "speaker", "text", "label") == EXPECTED
+
+
+def test_unknown_encoding():
+    with pytest.raises(InputError, match="Unknown encoding 'ansii'"):
+        read_turns(save("a.csv", CLEAN), encoding="ansii")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", "", "is empty"),
+        ("a.csv", "\ufeff\r\n,,\n", "is empty"),
+        ("a.xlsx", "", "is empty"),
+        ("a.csv", "text,label\n", "header but no rows"),
+        ("a.csv", "text,label\nfine,x\nWell, no,x\n", "line 3: found 3 cells"),
+        ("a.csv", "text,label\nfine,x\nWell, no,\n", "line 3: found 3 cells"),
+        ("a.csv", 'text,label\n"a\nb",x\n"open,x\nnext,y\n', "line 4: a quote is stray"),
+        ("a.csv", 'text,label\n"Half" of it,x\n', "line 2: a quote is stray"),
+        ("a.csv", "text\nhi\0", "line 2: found a NUL"),
+        pytest.param("a.csv", "text,label\n" + "a" * 200_000 + ",x\n", "over the limit", id="huge cell"),
+        ("a.xlsx", CLEAN, "not a workbook"),
+        ("a.docx", CLEAN, "not a CSV, TSV or XLSX"),
+        ("a.csv", "Name,Said\nT,hi\n", "'Name', 'Said'.*text= or --text"),
+        ("a.csv", "Utterance,Message\nhi,yo\n", "'Utterance', 'Message'.*text= or --text"),
+        ("a.csv", "text,text\nhi,yo\n", "Rename all but one"),
+        ("a.csv", "text,author,sender\nhi,a,b\n", "speaker= or --speaker"),
+        ("a.csv", "text,codable\nhi,maybe\n", "holds 'maybe'"),
+    ],
+)
+def test_bad_files_are_named_with_the_cause(name, content, message):
+    with pytest.raises(InputError, match=f"{name}.*{message}"):
+        read_turns(save(name, content))
+
+
+@pytest.mark.parametrize(
+    ("paths", "message"),
+    [("gone.csv", "no file or folder 'gone.csv'"), ("", "no file"), ([], "No files"), (".", "no CSV")],
+)
+def test_nothing_to_read(paths, message):
+    with pytest.raises(InputError, match=message):
+        read_turns(paths)
+
+
+def test_a_damaged_workbook_is_refused_or_read_whole():
+    whole = workbook("a.xlsx", Talk=[["text"], *([f"line {n}"] for n in range(50))]).read_bytes()
+    rng, refused = random.Random(0), 0
+    for _ in range(150):
+        at = rng.randrange(len(whole))
+        try:
+            turns = read_turns(save("b.xlsx", whole[:at] + rng.choice([b"", rng.randbytes(4) + whole[at + 4 :]])))
+        except InputError as error:
+            assert "b.xlsx" in str(error)
+            refused += 1
+        else:
+            assert turns["text"].tolist() == [f"line {n}" for n in range(50)]
+    assert refused > 50
+
+
+def test_a_zip_file_is_not_a_workbook():
+    with zipfile.ZipFile("a.xlsx", "w") as archive:
+        archive.writestr("notes.txt", "hello")
+    with pytest.raises(InputError, match=r"a\.xlsx is damaged"):
+        read_turns("a.xlsx")
+
+
+def test_workbook_values_read_as_people_type_them():
+    spelt = {
+        "3": 3,
+        "-2.5": -2.5,
+        "0.3": 0.1 + 0.2,
+        "123456789012345": 123456789012345,
+        "007": "007",
+        " NA ": " NA ",
+        "FALSE": False,
+        "2024-03-01": date(2024, 3, 1),
+        "2024-03-01 09:30:00": datetime(2024, 3, 1, 9, 30),
+        "00:01:02.5": time(0, 1, 2, 500_000),
+        "26:05:00": timedelta(hours=26, minutes=5),
+    }
+    turns = read_turns(workbook("a.XLSX", Talk=[["text"], *([value] for value in spelt.values())]))
+    assert turns["text"].tolist() == list(spelt)
+
+
+def test_several_worksheets(caplog):
+    talk = [["Text", "Code"], ["hi", "greet"]]
+    pages = {"One": talk, "Codes": [["Code", "Meaning"], ["greet", "says hello"]], "Two": [["Day 2"], [], *talk]}
+    path = workbook("week.xlsx", hidden=["Old"], **pages, Blank=[], Later=talk[:1], Old=talk)
+    assert read_turns(path)["dialogue"].tolist() == ["week/One", "week/Two"]
+    assert all(name in caplog.text for name in ("'Codes'", "'Later'", "'Old'")) and "Blank" not in caplog.text
+    sheets = read_sheets(path)
+    assert [sheet.name for sheet in sheets_with_text(sheets, "meaning")] == ["Codes"]
+    with pytest.raises(InputError, match=r"'Codes'\) has no text column"):
+        sheets_to_turns(sheets)
+
+
+def test_a_file_without_text_is_never_skipped():
+    paths = [save("a.csv", CLEAN), workbook("b.xlsx", Talk=[["Name", "Said"], ["T", "hi"]])]
+    with pytest.raises(InputError, match=r"b\.xlsx.*no text column"):
+        read_turns(paths)
+
+
+def test_a_folder_is_read_in_natural_order(caplog):
+    for name in ("day 10.csv", "Day 2.CSV", "day 1.tsv", "._day 1.csv", "~$day 3.xlsx", "day 4.xls", "old/day 5.csv"):
+        save(f"term/{name}", "text\nhi\n")
+    assert read_turns("term")["dialogue"].tolist() == ["day 1", "Day 2", "day 10"]
+    assert "(day 4.xls, old)" in caplog.text
+
+
+def test_a_file_given_twice_is_read_once(caplog):
+    assert len(read_turns([save("term/a.csv", CLEAN), "term"])) == 3
+    assert "more than once" in caplog.text
+
+
+def test_equal_file_names_are_separate_dialogues():
+    paths = [save(name, "text\nhi\n") for name in ("a/x/day.csv", "b/x/day.csv", "b/x/day.tsv", "b/x/eve.csv")]
+    assert read_turns(paths)["dialogue"].tolist() == ["a/x/day.csv", "b/x/day.csv", "day.tsv", "eve"]
+
+
+def test_equal_ids_in_different_files_are_separate_dialogues(caplog):
+    paths = [save("mon.csv", "group,text\n1,a\n2,b\ntue/1,c\n"), save("tue.csv", "group,text\n1,d\n")]
+    assert read_turns(paths)["dialogue"].tolist() == ["mon/1", "2", "tue/1", "tue/1_2"]
+    assert "Dialogue '1' is in several sheets" in caplog.text
+
+
+def test_speakers_and_dialogues_carry_down_but_codes_do_not():
+    turns = read_turns(save("a.csv", "lesson,speaker,text,code\n,,a,\nL1,T,b,x\n,,c,\nL2,,d,\n,Bo,e,\n"))
+    assert rows(turns, "dialogue", "speaker", "label") == [
+        ["a", "", "-"],
+        ["L1", "T", "x"],
+        ["L1", "T", "-"],
+        ["L2", "", "-"],
+        ["L2", "Bo", "-"],
+    ]
+
+
+def test_the_standard_name_wins_and_an_argument_overrides_it():
+    path = save("a.csv", "Sentence,TEXT,Code,label\ns,t,c,l\n")
+    assert rows(read_turns(path), "text", "label", "Sentence", "Code") == [["t", "l", "s", "c"]]
+    turns = read_turns(path, text="sentence", label="Code")
+    assert rows(turns, "text", "label", "TEXT", "label_2") == [["s", "c", "t", "l"]]
+
+
+def test_an_unknown_column_lists_the_ones_found():
+    with pytest.raises(InputError, match=r"a\.csv: Unknown label column 'lable'.*'label'.*speaker, text, label"):
+        read_turns(save("a.csv", CLEAN), label="lable")
+
+
+def test_a_named_column_plays_no_second_role():
+    turns = read_turns(save("play.csv", "Speaker,Dialogue\nA,hi\nB,yo\n"), text="Dialogue")
+    assert rows(turns, "dialogue", "text") == [["play", "hi"], ["play", "yo"]]
+
+
+def test_an_empty_name_turns_a_column_off():
+    turns = read_turns(save("a.csv", "group,text,code\nred,hi,x\n"), dialogue="", label="")
+    assert rows(turns, "dialogue", "label", "group", "code") == [["a", "-", "red", "x"]]
+
+
+@pytest.mark.parametrize("headers", [("Code", "Tag"), ("Teacher Tag", "Student Tag")])
+def test_doubt_about_the_label_is_only_a_notice(headers, caplog):
+    paths = [save(f"{name}.csv", f"text,{','.join(headers)}\nhi,x,y\n") for name in "abc"]
+    assert read_turns(paths)["label"].isna().all()
+    [notice] = caplog.messages
+    assert all(word in notice for word in (*headers, "label= or --label"))
+
+
+def test_an_uncoded_file_is_noticed_only_among_coded_ones(caplog):
+    assert read_turns(save("new.csv", "text,Stage\nhi,1\n"))["label"].isna().all() and not caplog.records
+    read_turns([save("old.csv", CLEAN), "new.csv"])
+    assert "new.csv: read as uncoded" in caplog.text
+
+
+def test_blank_and_repeated_headers_lose_nothing():
+    path = save("a.csv", ",text,note,note,note_2,\n0,hi,a,b,c,d\n")
+    assert read_sheets(path)[0].cells.columns.tolist() == ["", "text", "note", "note", "note_2", ""]
+    kept = read_turns(path).iloc[0, 4:].to_dict()
+    assert kept == {"unnamed": "0", "note": "a", "note_3": "b", "note_2": "c", "unnamed_2": "d"}
+
+
+def test_a_turn_table_survives_to_csv():
+    paths = [save("a.csv", "text,Codable,time\nhi,TRUE,1\n,false,2\nyo,,3\n"), save("b.csv", CLEAN)]
+    turns = read_turns(paths)
+    assert turns["codable"].dtype == bool and turns["codable"].tolist() == [True, False, True, True, True, True]
+    assert turns["time"].tolist() == ["1", "2", "3", "", "", ""]
+    turns.to_csv("saved.csv", index=False)
+    pd.testing.assert_frame_equal(read_turns("saved.csv"), turns)
+
+
+def test_every_talkmoves_workbook(corpora):
+    folders = sorted((corpora / "talkmoves").glob("Subset*"))
+    turns = read_turns(folders, label="Teacher Tag")
+    assert len(turns) == 237_537 and turns["dialogue"].nunique() == 567
+    first = min(folders[0].glob("*.xlsx"))
+    theirs = pd.read_excel(first, engine="openpyxl", dtype=str, keep_default_na=False)
+    assert turns.loc[turns["dialogue"] == first.stem, "label"].fillna("").tolist() == [
+        tag.strip() for tag in theirs["Teacher Tag"]
+    ]

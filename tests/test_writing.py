@@ -1,0 +1,216 @@
+"""Writing coded sheets, checked with pandas and openpyxl as well as with our own reader."""
+
+import logging
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from dpmask_nb.data.reading import read_turns
+from dpmask_nb.data.sheets import Sheet, read_sheets
+from dpmask_nb.errors import InputError
+from dpmask_nb.running.writing import check_output, write_coded
+
+OUTPUTS = ["out.csv", "out.tsv", "out.xlsx"]
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(tmp_path)
+    caplog.set_level(logging.WARNING, logger="dpmask_nb")
+
+
+def save(name, content):
+    path = Path(name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(content, encoding="utf-8")
+    return path
+
+
+def sheet_of(texts):
+    return Sheet(Path("in.csv"), "", pd.DataFrame({"id": "x", "text": texts}))
+
+
+def write(sheets, out, **options):
+    count = sum(len(sheet.cells) for sheet in sheets)
+    write_coded(sheets, pd.Series(["ask"] * count), pd.Series([0.5] * count), out, **options)
+
+
+def grid(path):
+    "The file's cells, header included, as other libraries see them."
+    options = {"header": None, "dtype": str, "keep_default_na": False}
+    if path.endswith("xlsx"):
+        return pd.read_excel(path, engine="openpyxl", **options).to_numpy().tolist()
+    return pd.read_csv(path, sep="\t" if path.endswith("tsv") else ",", **options).to_numpy().tolist()
+
+
+@pytest.mark.parametrize("out", OUTPUTS)
+def test_every_row_and_column_is_kept(out):
+    sheets = read_sheets(save("in.csv", ",Who ,Sentence,Note,Note\n1,Zoë,007,a,b\n2,,NA,,c\n"))
+    write_coded(sheets, pd.Series(["None", None], index=[7, 3]), pd.Series([0.123456, 0.9]), out)
+    assert grid(out) == [
+        ["", "Who ", "Sentence", "Note", "Note", "predicted_code", "probability"],
+        ["1", "Zoë", "007", "a", "b", "None", "0.1235"],
+        ["2", "", "NA", "", "c", "", ""],
+    ]
+    assert Path(out).read_bytes().startswith(b"PK" if out.endswith("xlsx") else b"\xef\xbb\xbf")
+
+
+def test_the_users_columns_are_never_overwritten():
+    write(read_sheets(save("in.csv", "text,Probability,predicted_code_2\nhi,high,mine\n")), "out.csv")
+    assert grid("out.csv") == [
+        ["text", "Probability", "predicted_code_2", "predicted_code_3", "probability_3"],
+        ["hi", "high", "mine", "ask", "0.5"],
+    ]
+
+
+def test_several_sheets_make_one_table():
+    paths = [save("a/day.csv", "Text,Time\nhi,1\n"), save("b/day.csv", "Room,text \n4,yo\n")]
+    write(read_sheets(paths), "out.csv")
+    assert grid("out.csv") == [
+        ["Text", "Time", "Room", "source_sheet", "predicted_code", "probability"],
+        ["hi", "1", "", "a/day.csv", "ask", "0.5"],
+        ["yo", "", "4", "b/day.csv", "ask", "0.5"],
+    ]
+
+
+@pytest.mark.parametrize("out", OUTPUTS)
+def test_sheets_with_different_headers_read_back_as_the_same_turns(out):
+    paths = [
+        save("mon.csv", "Group,Speaker,Utterance,Code\n1,T,a,x\n,,b,\n2,Bo,c,y\n"),
+        save("tue.csv", "lesson,participant,message,tag\n1,,d,z\n1,T,e,\n"),
+        save("wed.csv", "text\nf\n"),
+    ]
+    standard = ["dialogue", "speaker", "text", "label"]
+    write(read_sheets(paths), out)
+    pd.testing.assert_frame_equal(read_turns(out)[standard], read_turns(paths)[standard])
+    write(read_sheets([out, save("thu.csv", "text\ng\n")]), f"again-{out}")
+    pd.testing.assert_frame_equal(read_turns(f"again-{out}")[standard], read_turns([out, "thu.csv"])[standard])
+
+
+def test_a_sorted_output_is_read_in_its_own_order():
+    path = save("out.csv", "text,source_sheet,predicted_code\na,mon,x\nb,tue,x\nc,mon,y\n")
+    assert read_turns(path)[["dialogue", "text"]].to_numpy().tolist() == [["mon", "a"], ["tue", "b"], ["mon", "c"]]
+
+
+FORMULAS = ["=2+2", "-3 plus 4", "+1 to that", "@Ana look", " =2+2", "\t=2+2", "-2+3"]
+HARMLESS = ["-3", "+0.5", "-1e-3", "-", "=", "2+2=4", "'cause", "https://example.org", "{=2+2}"]
+
+
+def test_formulas_are_escaped_with_one_notice(caplog):
+    write([sheet_of(FORMULAS + HARMLESS)], "out.csv")
+    assert [row[1] for row in grid("out.csv")[1:]] == [f"'{text}" for text in FORMULAS] + HARMLESS
+    [notice] = caplog.messages
+    assert f"{len(FORMULAS)} cell(s)" in notice and "--verbatim" in notice
+
+
+def test_headers_and_predictions_are_escaped_too():
+    write_coded(read_sheets(save("in.csv", "text,=n\nhi,1\n")), pd.Series(["+fb"]), pd.Series([1.0]), "out.csv")
+    assert grid("out.csv") == [["text", "'=n", "predicted_code", "probability"], ["hi", "1", "'+fb", "1"]]
+    assert read_turns("out.csv", label="predicted_code").loc[0, ["label", "=n"]].tolist() == ["+fb", "1"]
+
+
+def test_verbatim_escapes_nothing(caplog):
+    write([sheet_of(FORMULAS)], "out.csv", verbatim=True)
+    assert [row[1] for row in grid("out.csv")[1:]] == FORMULAS and not caplog.records
+
+
+def test_apostrophes_in_other_files_stay():
+    assert read_turns(save("in.csv", "text\n'=2+2\n"))["text"].tolist() == ["'=2+2"]
+
+
+def test_workbook_cells_are_typed_as_text():
+    write([sheet_of(FORMULAS + HARMLESS)], "out.XLSX")
+    cells = openpyxl.load_workbook("out.XLSX").active["B"][1:]
+    assert [(cell.value, cell.data_type) for cell in cells] == [(text, "s") for text in FORMULAS + HARMLESS]
+
+
+@pytest.mark.parametrize("out", OUTPUTS)
+@given(texts=st.lists(st.text(alphabet="'=-+@ \t\r\n\",;3a<&é😀", max_size=6), min_size=1, max_size=8))
+@example(texts=["<r>a & b</r>", "<r><t>x</t></r>", "<b>", "_x0041_", "bell\x07", "word " * 5000])
+def test_text_reads_back_exactly(out, texts):
+    write([sheet_of(texts)], out)
+    assert read_turns(out)["text"].tolist() == texts
+
+
+def test_the_longest_cell_that_excel_holds_is_written():
+    write([sheet_of(["a" * 32_767])], "out.xlsx")
+    assert len(grid("out.xlsx")[1][1]) == 32_767
+
+
+@pytest.mark.parametrize(
+    ("text", "count", "message"),
+    [("a" * 32_768, 1, "row 2 .* 32,767"), ("😀" * 16_384, 1, "32,767"), ("a", 1_048_576, "1,048,576 rows")],
+    ids=["long cell", "long in UTF-16", "many rows"],
+)
+def test_excels_limits_are_refused_and_the_old_output_kept(text, count, message):
+    save("out.xlsx", "earlier")
+    with pytest.raises(InputError, match=message):
+        write([sheet_of([text] * count)], "out.xlsx")
+    assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("out.xlsx", "earlier")]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a limit on file size")
+def test_a_write_that_fails_midway_keeps_the_old_output():
+    save("in.csv", "text\n" + "some words\n" * 1000)
+    save("out.csv", "earlier")
+    script = """
+import resource, pandas as pd
+from dpmask_nb.data.sheets import read_sheets
+from dpmask_nb.running.writing import write_coded
+resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+write_coded(read_sheets("in.csv"), pd.Series(["ask"] * 1000), pd.Series([0.5] * 1000), "out.csv")
+"""
+    result = subprocess.run([sys.executable, "-B", "-c", script], capture_output=True, text=True)
+    assert "InputError" in result.stderr.splitlines()[-1]
+    assert Path("out.csv").read_text() == "earlier"
+    assert sorted(path.name for path in Path().iterdir()) == ["in.csv", "out.csv"]
+
+
+def test_predictions_must_match_the_rows():
+    with pytest.raises(InputError, match=r"1 predictions.* 2 rows"):
+        write_coded([sheet_of(["a", "b"])], pd.Series(["ask"]), pd.Series([0.5]), "out.csv")
+
+
+@pytest.mark.parametrize("inputs", ["term/in.csv", ["term"]])
+@pytest.mark.parametrize(
+    "out", ["term/in.csv", "new/../term/in.csv", "soft.csv", "hard.csv", "alias/in.csv", "~/in.csv"]
+)
+def test_an_input_is_never_the_output(out, inputs, monkeypatch):
+    monkeypatch.setenv("HOME", str(Path("term").absolute()))
+    path = save("term/in.csv", "text\nhi\n")
+    Path("soft.csv").symlink_to(path)
+    Path("hard.csv").hardlink_to(path)
+    Path("alias").symlink_to("term")
+    with pytest.raises(InputError, match="would overwrite the input"):
+        check_output(out, inputs)
+    with pytest.raises(InputError, match="would overwrite the input"):
+        write(read_sheets(inputs), out)
+    assert path.read_text() == "text\nhi\n"
+
+
+@pytest.mark.parametrize(
+    ("out", "message"),
+    [
+        ("term", "is a folder"),
+        ("out.xls", r"\.csv, \.tsv or \.xlsx"),
+        ("out", r"\.csv"),
+        ("term/in.csv/o.csv", "in.csv"),
+    ],
+)
+def test_unusable_outputs(out, message):
+    with pytest.raises(InputError, match=message):
+        check_output(out, [save("term/in.csv", "text\nhi\n")])
+
+
+def test_a_new_folder_is_made_and_an_old_output_replaced():
+    check_output("new/out.csv", [save("in.csv", "text\nhi\n")])
+    for text in ("first", "second"):
+        write([sheet_of([text])], "new/out.csv")
+    assert grid("new/out.csv")[1:] == [["x", "second", "ask", "0.5"]]
