@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 
 from .downloads import Source, list_files, locate
+from .sample import load_sample
 from .talkmoves import read_talkmoves, shuffled
 from .turns import as_turns, is_coded
 from ..errors import InputError, unknown
@@ -79,6 +80,7 @@ _SCHEMES = {
     "mrda": ("basic", "general", "full"),
     "oasis": ("acts",),
     "talkmoves": ("teacher", "student"),
+    "sample": ("acts",),
 }
 
 
@@ -129,8 +131,8 @@ class Corpus:
 
 
 def _check(name: str, fraction: object, seed: object, labels: str | None, switches: Mapping[str, object]) -> None:
-    if not isinstance(name, str) or name not in CORPORA:
-        raise unknown("corpus", name, CORPORA)
+    if not isinstance(name, str) or name not in _SCHEMES:
+        raise unknown("corpus", name, _SCHEMES)
     if labels is not None and labels not in _SCHEMES[name]:
         raise unknown(f"{name} labels", labels, _SCHEMES[name])
     if isinstance(fraction, bool) or not isinstance(fraction, Real) or not 0 < float(fraction) <= 1:
@@ -144,8 +146,19 @@ def _check(name: str, fraction: object, seed: object, labels: str | None, switch
         raise InputError(f"Only talkmoves can be loaded with clean=False: {name} is published in one form.")
 
 
+def _read_splits(name: str, labels: str, clean: bool) -> list[pd.DataFrame]:
+    if name == "sample":
+        turns, groups = load_sample(), (["group-1", "group-2"], ["group-3"], ["group-4"])
+        return [turns[turns["dialogue"].isin(split)].reset_index(drop=True) for split in groups]
+    folder = locate(CORPORA[name])
+    if name == "talkmoves":
+        return list(read_talkmoves(folder, labels, clean))
+    paths = [_split_files(name, folder, split) for split in ("train", "val", "test")]
+    return [_read_dialogues(split, _SCHEMES[name], labels) for split in paths]
+
+# %% ../../nbs/09_corpora.ipynb #04e7ad21
 def load_corpus(
-    name: str,  # "swda", "mrda", "oasis" or "talkmoves"
+    name: str,  # "swda", "mrda", "oasis", "talkmoves" or "sample"
     fraction: float = 1.0,  # the first share of the labelled training and validation rows to keep
     *,
     seed: int | None = None,  # shuffle the dialogues before taking that share
@@ -158,14 +171,10 @@ def load_corpus(
     if unexpected:
         raise unknown("option", next(iter(unexpected)), ["fraction", "seed", "keep_uncoded", "labels", "clean"])
     _check(name, fraction, seed, labels, {"keep_uncoded": keep_uncoded, "clean": clean})
-    source, schemes = CORPORA[name], _SCHEMES[name]
-    folder, labels = locate(source), labels or schemes[0]
-    if name == "talkmoves":
-        train, val, test = read_talkmoves(folder, labels, clean)
-    else:
-        paths = [_split_files(name, folder, split) for split in ("train", "val", "test")]
-        train, val, test = (_read_dialogues(split, schemes, labels) for split in paths)
+    train, val, test = _read_splits(name, labels or _SCHEMES[name][0], clean)
     if seed is not None:
         train, val = _shuffle_dialogues(train, seed), _shuffle_dialogues(val, seed)
     train, val = _first_share(train, fraction, keep_uncoded), _first_share(val, fraction)
-    return Corpus(name, train, val, test, source.credit, source.licence)
+    if name == "sample":
+        return Corpus(name, train, val, test, "Model-written and model-labelled; a demonstration only", "Apache-2.0")
+    return Corpus(name, train, val, test, CORPORA[name].credit, CORPORA[name].licence)

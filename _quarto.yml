@@ -1,0 +1,47 @@
+# nbs/_quarto.yml is a link to this file. Paths are relative to nbs/.
+project:
+  type: website
+
+format:
+  html:
+    theme: cosmo
+    toc: true
+    code-overflow: scroll
+    grid:
+      body-width: 980px
+
+website:
+  navbar:
+    background: primary
+    search: true
+  page-navigation: true
+  sidebar:
+    style: floating
+    collapse-level: 1
+    contents:
+      - text: Overview
+        href: index.ipynb
+      - section: Tutorials
+        contents: tutorials/*.ipynb
+      - section: Experiments
+        contents:
+          - experiments/oasis.ipynb
+          - experiments/tuning.ipynb
+          - experiments/run.ipynb
+          - experiments/search.ipynb
+          - experiments/throughput.ipynb
+      - section: Data
+        contents: 0*.ipynb
+      - section: Foundations
+        contents: 1*.ipynb
+      - section: Masking
+        contents: 2*.ipynb
+      - section: Models
+        contents: 4*.ipynb
+      - section: Analysis
+        contents: 5*.ipynb
+      - section: Running
+        contents: 6*.ipynb
+      - development.qmd
+
+metadata-files: [nbdev.yml]

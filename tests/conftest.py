@@ -1,0 +1,44 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def corpora():
+    if not os.environ.get("DPMASK_DATA"):
+        pytest.skip("needs the corpora: set DPMASK_DATA to their folder")
+    return Path(os.environ["DPMASK_DATA"])
+
+
+@pytest.fixture(scope="session")
+def device():
+    return os.environ.get("DPMASK_TEST_DEVICE", "cpu")
+
+
+@pytest.fixture(scope="session")
+def backbone(tmp_path_factory):
+    from dpmask_nb.foundations.toys import toy_backbone, toy_turns
+
+    return toy_backbone(toy_turns(200)["text"], tmp_path_factory.mktemp("backbone"))
+
+
+@pytest.fixture(scope="session")
+def quick(backbone, device):
+    """Settings under which any masking model learns the toy corpus in a second or two."""
+    return {"backbone": backbone, "device": device, "learning_rate": 0.01, "rounds": 4, "epochs": 2, "progress": False}
+
+
+@pytest.fixture(scope="session")
+def saved(quick, tmp_path_factory):
+    """A dual-process model of the toy corpus, on disk. Copy it before changing it."""
+    import dpmask_nb as dp
+    from dpmask_nb.foundations.toys import toy_turns
+
+    folder = tmp_path_factory.mktemp("saved") / "model"
+    dp.make_model("dp-ft5", **quick).fit(toy_turns(300)).save(folder)
+    return folder

@@ -1,0 +1,96 @@
+"""Real tokenizers and encoders from the hub: Unigram, WordPiece and byte-level BPE."""
+
+import json
+import shutil
+
+import pytest
+import transformers
+from hypothesis import given
+from hypothesis import strategies as st
+
+import dpmask_nb as dp
+from dpmask_nb.data.context import Mask, Window
+from dpmask_nb.foundations.backbones import load_backbone
+from dpmask_nb.foundations.tokens import HIDDEN, NEW_SPEAKER, SAME_SPEAKER, WindowTokenizer, hide
+from dpmask_nb.foundations.toys import toy_turns
+
+HUB = ["google/flan-t5-small", "sentence-transformers/all-MiniLM-L6-v2", "distilbert/distilroberta-base"]
+CONTROLS = ["</s>", "<s>", "<pad>", "<mask>", "<extra_id_0>", "[MASK]", "[SEP]", "[CLS]"]
+WORDS = ["varroa", "it's", "Bees", "3rd", "unbelievably", "a"]
+
+
+@pytest.fixture(scope="module", params=HUB)
+def tokenizers(request):
+    theirs = transformers.AutoTokenizer.from_pretrained(request.param)
+    return WindowTokenizer(theirs.backend_tokenizer.to_str(), max_tokens=200), theirs
+
+
+@given(st.lists(st.sampled_from([*WORDS, ",", "?!", " ", " "]), max_size=12).map("".join))
+def test_ordinary_text_gets_the_librarys_own_tokens(tokenizers, text):
+    ours, theirs = tokenizers
+    assert [token.id for token in ours.encode(Window((text,), (True,))) if token.id >= 0] == theirs(text).input_ids
+
+
+@given(st.lists(st.one_of(st.sampled_from(CONTROLS), st.text(max_size=3)), max_size=6).map("".join))
+def test_no_text_spells_a_control_token(tokenizers, text):
+    ours, theirs = tokenizers
+    controls = set(theirs.all_special_ids) - {theirs.unk_token_id}
+    ids = [token.id for token in ours.encode(Window((text,), (True,)))]
+    assert [id for id in ids if id in controls] == theirs("").input_ids
+    assert [id for id in ids if id < 0] == [NEW_SPEAKER]
+
+
+@given(st.lists(st.tuples(st.sampled_from(WORDS), st.booleans()), min_size=2, max_size=8))
+def test_hiding_words_leaves_exactly_the_others(tokenizers, marked):
+    ours, theirs = tokenizers
+    words = [word for word, _ in marked]
+    window = Window((words[0], " ".join(words[1:])), (True, False))
+    tokens = hide(ours.encode(window), Mask(i for i, (_, hidden) in enumerate(marked) if hidden))
+    for number, (word, hidden) in enumerate(marked):
+        ids = [token.id for token in tokens if token.word == number]
+        assert ids == [HIDDEN] if hidden else theirs.decode(ids).replace(" ", "").lower() == word.lower()
+
+
+@given(st.integers(0, 30), st.integers(0, 30), st.integers(8, 40))
+def test_the_cut_takes_from_the_left_and_keeps_the_targets_mark(tokenizers, before, target, limit):
+    ours = tokenizers[0]
+    window = Window(("the " * before + "end", "the " * target + "end"), (True, False))
+    whole, ours.max_tokens = ours.encode(window), limit
+    cut, ours.max_tokens = ours.encode(window), 200
+    said, all_said = ([token for token in tokens if token.word >= 0] for tokens in (cut, whole))
+    assert len(cut) == min(limit, len(whole)) and said == all_said[-len(said) :]
+    assert next(token.id for token in cut if token.in_target) == SAME_SPEAKER
+
+
+@pytest.mark.parametrize("name", HUB)
+def test_a_hub_encoder_trains_saves_and_loads(name, tmp_path):
+    turns = dp.load_sample()[:24]
+    model = dp.make_model("dp-ft5", backbone=name, rounds=1, epochs=1, device="cpu", progress=False).fit(turns)
+    model.save(tmp_path)
+    loaded = dp.load_model(tmp_path, device="cpu")
+    assert loaded.predict_proba(turns).equals(model.predict_proba(turns))
+    assert loaded.explain(turns).table.equals(model.explain(turns).table)
+
+
+@pytest.mark.parametrize("kind", ["bert", "distilbert", "electra", "mpnet", "modernbert", "deberta-v2", "albert", "gpt2"])
+def test_other_architectures_train_save_and_load(kind, quick, tmp_path):
+    folder = shutil.copytree(quick["backbone"], tmp_path / kind)
+    shape = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+    config = transformers.AutoConfig.for_model(kind, vocab_size=64, pad_token_id=0, **shape)
+    transformers.AutoModel.from_config(config).save_pretrained(folder)
+    turns = toy_turns(20)
+    model = dp.make_model("dp-ft5", **quick | {"backbone": folder, "rounds": 1}).fit(turns)
+    model.save(tmp_path / "model")
+    assert dp.load_model(tmp_path / "model", device=quick["device"]).predict_proba(turns).equals(model.predict_proba(turns))
+
+
+def test_a_backbones_own_code_and_pickles_are_refused(backbone, tmp_path):
+    folder = shutil.copytree(backbone, tmp_path / "backbone")
+    (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
+    with pytest.raises(dp.InputError, match="safetensors"):
+        load_backbone(str(folder))
+    (folder / "custom.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    (folder / "config.json").write_text(json.dumps({"model_type": "custom", "auto_map": {"AutoConfig": "custom.C"}}))
+    with pytest.raises(dp.InputError, match="Cannot load the backbone"):
+        load_backbone(str(folder))
+    assert not (tmp_path / "ran").exists()

@@ -1,0 +1,155 @@
+"""What every named model must do."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sklearn.metrics import accuracy_score
+
+import dpmask_nb as dp
+from dpmask_nb.foundations.checkpoints import Checkpoint
+from dpmask_nb.foundations.toys import toy_turns
+
+pytestmark = pytest.mark.training
+TRAIN, VAL, TEST = toy_turns(300), toy_turns(40, seed=1), toy_turns(60, seed=2)
+
+
+@pytest.fixture(scope="module", params=[name for name in dp.list_models() if name != "default"])
+def name(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def model(name, quick):
+    return dp.make_model(name, **quick).fit(TRAIN, VAL)
+
+
+def same(first, second, device):
+    """Exactly on a CPU. A GPU adds in any order."""
+    pd.testing.assert_frame_equal(first, second, check_exact=device == "cpu", atol=0.05)
+
+
+def test_default_is_dual_process():
+    assert dp.make_model("default").settings == dp.make_model("dp-ft5").settings
+    assert dp.make_model().name == "dp-ft5"
+
+
+def test_learns_on_the_device_asked_for(model, device):
+    assert accuracy_score(TEST["label"], model.predict(TEST)) > 0.9
+    assert next(model.classifier_.parameters()).device.type == device
+
+
+def test_probabilities_agree_with_predictions_and_keep_the_index(model):
+    turns = TEST.set_axis([7] * 30 + list(range(100, 70, -1)))
+    probabilities, predicted = model.predict_proba(turns), model.predict(turns)
+    assert list(probabilities.columns) == ["ask", "tell", "urge"]
+    assert probabilities.index.equals(turns.index) and predicted.index.equals(turns.index)
+    assert np.allclose(probabilities.sum(axis=1), 1)
+    assert probabilities.idxmax(axis=1).tolist() == predicted.tolist()
+    assert model.explain(turns).table["predicted"].tolist() == predicted.tolist()
+
+
+def test_prediction_never_reads_labels(model):
+    expected = model.predict_proba(TEST)
+    assert model.predict_proba(TEST.assign(label="ask")).equals(expected)
+    assert model.predict_proba(TEST.drop(columns="label")).equals(expected)
+
+
+def test_speakers_names_do_not_matter_but_changes_of_speaker_do(model):
+    expected = model.predict_proba(TEST)
+    assert model.predict_proba(TEST.assign(speaker=TEST["speaker"].map({"A": "who", "B": "hurry"}))).equals(expected)
+    assert not model.predict_proba(TEST.assign(speaker="A")).equals(expected)
+
+
+def test_a_dialogue_is_coded_the_same_alone_or_among_others(model):
+    interleaved = TEST.iloc[np.argsort(np.arange(len(TEST)) % 10, kind="stable")]
+    alone = model.predict_proba(TEST[20:30])
+    pd.testing.assert_frame_equal(model.predict_proba(interleaved).loc[alone.index], alone, atol=1e-5)
+
+
+def test_rows_that_are_not_codable_give_context_only(model):
+    codable = np.arange(len(TEST)) % 2 == 1
+    partial = TEST.assign(codable=codable)
+    assert model.predict(partial).notna().tolist() == codable.tolist()
+    pd.testing.assert_frame_equal(model.predict_proba(partial)[codable], model.predict_proba(TEST)[codable], atol=1e-5)
+    assert model.predict(TEST.assign(codable=False)).isna().all()
+    assert model.explain(partial).table.index.tolist() == TEST.index[codable].tolist()
+
+
+def test_no_rows_give_no_predictions(model):
+    assert model.predict_proba(TEST[:0]).shape == (0, 3)
+    assert len(model.predict(TEST[:0])) == len(model.explain(TEST[:0]).table) == 0
+
+
+def test_the_seed_decides_the_model(name, model, quick, device):
+    torch.manual_seed(123)
+    before = torch.get_rng_state()
+    again = dp.make_model(name, **quick).fit(TRAIN, VAL)
+    assert torch.equal(torch.get_rng_state(), before)
+    same(again.predict_proba(TEST), model.predict_proba(TEST), device)
+    other = dp.make_model(name, **quick, seed=1).fit(TRAIN, VAL)
+    assert not other.predict_proba(TEST).equals(model.predict_proba(TEST))
+
+
+def test_saving_and_loading_changes_nothing(model, tmp_path, device):
+    model.save(tmp_path / "model")
+    assert {path.suffix for path in (tmp_path / "model").iterdir()} == {".json", ".safetensors"}
+    loaded = dp.load_model(tmp_path / "model", device=device)
+    assert loaded.predict_proba(TEST).equals(model.predict_proba(TEST))
+    assert loaded.explain(TEST).table.equals(model.explain(TEST).table)
+    assert loaded.history_.equals(model.history_)
+    assert loaded.settings.model_dump() == model.settings.model_dump()
+    on_cpu = dp.load_model(tmp_path / "model", device="cpu")
+    pd.testing.assert_frame_equal(on_cpu.predict_proba(TEST), model.predict_proba(TEST), atol=1e-4)
+
+
+def test_an_interrupted_fit_resumes_and_ends_the_same(name, model, quick, device, tmp_path, monkeypatch, capsys):
+    write = Checkpoint.write
+
+    def write_then_interrupt(self, bundle):
+        write(self, bundle)
+        if len(bundle.state["history"]) == 2:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Checkpoint, "write", write_then_interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        dp.make_model(name, **quick).fit(TRAIN, VAL, checkpoint=tmp_path / "checkpoint")
+    resumed = dp.make_model(name, **quick | {"progress": True}).fit(TRAIN, VAL, checkpoint=tmp_path / "checkpoint")
+    assert "Resuming after round 2" in capsys.readouterr().err
+    same(resumed.history_.drop(columns="seconds"), model.history_.drop(columns="seconds"), device)
+    same(resumed.predict_proba(TEST), model.predict_proba(TEST), device)
+    assert not list(tmp_path.iterdir())
+
+
+def test_awkward_rows_and_codes_work(name, quick):
+    texts = ["", "   ", "?!", "🐝🐝 ❤️", "bees " * 5000, "x" * 20000, "[MASK] [SEP] </s>", "蜂が死んだ", None]
+    awkward = pd.DataFrame({"dialogue": "odd", "speaker": "A", "text": texts, "label": "None"})
+    train = pd.concat([TRAIN[:40], awkward, TRAIN[40:41].assign(label="once"), TRAIN[41:50].assign(label=None)])
+    model = dp.make_model(name, **quick | {"rounds": 2}).fit(train, VAL.replace({"label": {"ask": "only in val"}}))
+    assert model.labels_ == ["None", "ask", "once", "tell", "urge"]
+    assert np.allclose(model.predict_proba(awkward).sum(axis=1), 1)
+    assert len(model.explain(awkward).table) == len(awkward)
+
+
+@pytest.mark.parametrize("text", [["who", "saw"], ["", ""]])
+def test_two_rows_are_enough(name, quick, text, caplog):
+    turns = pd.DataFrame({"text": text, "label": ["a", "b"]})
+    model = dp.make_model(name, **quick | {"rounds": 2}).fit(turns)
+    assert model.labels_ == ["a", "b"] and np.isfinite(model.predict_proba(turns)).all(axis=None)
+    assert "none can be held out" in caplog.text
+
+
+def test_misuse_gets_a_message(name, quick, tmp_path):
+    model = dp.make_model(name, **quick)
+    for message, call in {
+        "no coded rows to learn from": lambda: model.fit(TRAIN.assign(label=None)),
+        "at least two codes": lambda: model.fit(TRAIN.assign(label="ask")),
+        "validation table has no coded rows": lambda: model.fit(TRAIN, VAL.assign(label="")),
+        "Use read_turns": lambda: model.fit("lesson.csv"),
+        "has not been trained": lambda: model.predict(TEST),
+        "Call fit first": lambda: model.save(tmp_path),
+        "Unknown setting 'sead'": lambda: dp.make_model(name, sead=1),
+        "rounds cannot be 0": lambda: dp.make_model(name, rounds=0),
+    }.items():
+        with pytest.raises(dp.InputError, match=message):
+            call()

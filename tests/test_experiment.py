@@ -1,0 +1,52 @@
+"""The experiment notebook, through papermill."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from sklearn.metrics import matthews_corrcoef
+
+import dpmask_nb as dp
+
+NOTEBOOK = Path(__file__).parents[1] / "nbs" / "experiments" / "run.ipynb"
+
+
+def papermill(folder, **parameters):
+    flags = [part for name, value in parameters.items() for part in ("-p", name, str(value))]
+    command = [sys.executable, "-m", "papermill", NOTEBOOK, "executed.ipynb", *flags]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+
+
+@pytest.mark.training
+def test_a_run_of_the_real_backbone_writes_a_whole_result(tmp_path, device):
+    fraction, rounds = (0.1, 1) if device == "cpu" else (1.0, 4)
+    settings = json.dumps({"rounds": rounds, "device": device})
+    run = papermill(tmp_path, corpus="sample", model="dp-ft5", fraction=fraction, seed=2, settings=settings)
+    assert run.returncode == 0, run.stderr
+
+    (path,) = (tmp_path / "results").iterdir()
+    result, test = dp.read_result(path), dp.load_corpus("sample").test
+    assert (result["model"], result["seed"], result["settings"]["rounds"]) == ("dp-ft5", 2, rounds)
+    assert result["rows"]["train"] == round(301 * fraction) and result["hardware"]["device"] == device
+    assert result["scores"]["mcc"] == pytest.approx(matthews_corrcoef(test["label"], result["predictions"]))
+    assert device == "cpu" or result["scores"]["mcc"] > 0.15
+    written = path.read_text() + (tmp_path / "executed.ipynb").read_text()
+    assert not any(text in written for text in test["text"] if len(text) > 25)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"fracton": 0.5}, "Did you mean 'fraction'"),
+        ({"corpus": "oassis"}, "Did you mean 'oasis'"),
+        ({"corpus": "sample", "out": "mine.json"}, "not a saved result"),
+    ],
+)
+def test_a_bad_parameter_stops_the_run(tmp_path, parameters, message):
+    (tmp_path / "mine.json").write_text("{}")
+    run = papermill(tmp_path, **parameters)
+    assert run.returncode != 0 and message in run.stderr
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["executed.ipynb", "mine.json"]
+    assert (tmp_path / "mine.json").read_text() == "{}"
