@@ -192,6 +192,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                            'dpmask_nb/foundations/model.py'),
                                              'dpmask_nb.foundations.model.Model._restore': ( 'model.html#model._restore',
                                                                                              'dpmask_nb/foundations/model.py'),
+                                             'dpmask_nb.foundations.model.Model.explain': ( 'model.html#model.explain',
+                                                                                            'dpmask_nb/foundations/model.py'),
                                              'dpmask_nb.foundations.model.Model.fit': ( 'model.html#model.fit',
                                                                                         'dpmask_nb/foundations/model.py'),
                                              'dpmask_nb.foundations.model.Model.predict': ( 'model.html#model.predict',

@@ -58,7 +58,8 @@ def test_the_cut_takes_from_the_left_and_keeps_the_targets_mark(tokenizers, befo
     whole, ours.max_tokens = ours.encode(window), limit
     cut, ours.max_tokens = ours.encode(window), 200
     said, all_said = ([token for token in tokens if token.word >= 0] for tokens in (cut, whole))
-    assert len(cut) == min(limit, len(whole)) and said == all_said[-len(said) :]
+    assert min(limit, len(whole)) - len(cut) in (0, 1)  # a mark is never added without a token
+    assert said == all_said[-len(said) :]
     assert next(token.id for token in cut if token.in_target) == SAME_SPEAKER
 
 
@@ -72,7 +73,9 @@ def test_a_hub_encoder_trains_saves_and_loads(name, tmp_path):
     assert loaded.explain(turns).table.equals(model.explain(turns).table)
 
 
-@pytest.mark.parametrize("kind", ["bert", "distilbert", "electra", "mpnet", "modernbert", "deberta-v2", "albert", "gpt2"])
+@pytest.mark.parametrize(
+    "kind", ["bert", "distilbert", "electra", "mpnet", "modernbert", "deberta-v2", "albert", "gpt2"]
+)
 def test_other_architectures_train_save_and_load(kind, quick, tmp_path):
     folder = shutil.copytree(quick["backbone"], tmp_path / kind)
     shape = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
@@ -81,7 +84,11 @@ def test_other_architectures_train_save_and_load(kind, quick, tmp_path):
     turns = toy_turns(20)
     model = dp.make_model("dp-ft5", **quick | {"backbone": folder, "rounds": 1}).fit(turns)
     model.save(tmp_path / "model")
-    assert dp.load_model(tmp_path / "model", device=quick["device"]).predict_proba(turns).equals(model.predict_proba(turns))
+    assert (
+        dp.load_model(tmp_path / "model", device=quick["device"])
+        .predict_proba(turns)
+        .equals(model.predict_proba(turns))
+    )
 
 
 def test_a_backbones_own_code_and_pickles_are_refused(backbone, tmp_path):

@@ -56,7 +56,8 @@ def test_three_talkmoves_workbooks_teach_it_to_code_a_fourth(corpora, installed,
     run(installed / "dpmask", "train", *coded, "--label", "Teacher Tag", "--out", "model", *quick, cwd=tmp_path)
     run(installed / "dpmask", "label", "model", new, "--out", "coded.xlsx", cwd=tmp_path)
 
-    before, after = (pd.read_excel(path, dtype=str, keep_default_na=False) for path in (new, tmp_path / "coded.xlsx"))
+    as_typed = {"dtype": str, "keep_default_na": False, "engine": "openpyxl"}
+    before, after = (pd.read_excel(path, **as_typed) for path in (new, tmp_path / "coded.xlsx"))
     assert list(after.columns) == [*before.columns, "predicted_code", "probability"]
     assert after[["Sentence", "Teacher Tag"]].equals(before[["Sentence", "Teacher Tag"]])
     assert set(after["predicted_code"]) <= set(dp.read_turns(coded, label="Teacher Tag")["label"].dropna())

@@ -40,6 +40,6 @@ def plot_history(model: Model[Any]) -> Figure:
         masks.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
         masks.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         for axes in (scores, masks):
-            axes.axvline(int(history["best"].idxmax()), color="0.3", linestyle=":")
+            axes.axvline(history.index[history["best"]][0], color="0.3", linestyle=":")
     plt.close(figure)  # or a notebook would show it twice
     return figure

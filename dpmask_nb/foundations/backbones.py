@@ -30,7 +30,8 @@ class QuickDropout(nn.Dropout):
             return super().forward(input)
         bits = torch.empty(input.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None)
         uniform = bits.view(torch.int16)[: input.numel()].view(input.shape)  # from -32,768 to 32,767
-        return input * (uniform >= round(self.p * 2**16) - 2**15).to(input.dtype) * (1 / (1 - self.p))
+        kept = uniform >= round(self.p * 2**16) - 2**15
+        return input * kept.view(torch.uint8).to(input.dtype).mul_(1 / (1 - self.p))
 
 # %% ../../nbs/15_backbones.ipynb #7779e881
 class Encoder(nn.Module):

@@ -126,6 +126,10 @@ class Model(ABC, Generic[S]):
         "The likeliest code for each row of `turns`, in order."
         return likeliest(self.predict_proba(turns))
 
+    def explain(self, turns: pd.DataFrame) -> Any:
+        "The words that a masking model would hide."
+        raise InputError(f"{self.name} is not a masking model, so it has no masks to show.")
+
     def save(self, folder: PathLike) -> None:
         "Store the model in `folder`, complete, for `load_model`."
         self._check_fitted()

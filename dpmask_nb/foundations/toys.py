@@ -29,7 +29,7 @@ LURES = {"ask": "maybe", "tell": "honestly", "urge": "guys"}
 FILLERS = ["bees", "hive", "the", "mites", "spray", "farm", "flowers", "cold", "honey", "queen", "notes", "so"]
 
 
-def toy_turns(rows: int, misleading: float = 0.25, seed: int = 0) -> pd.DataFrame:
+def toy_turns(rows: int, misleading: float = 0.5, seed: int = 0) -> pd.DataFrame:
     "Toy utterances, ten to a dialogue. The share `misleading` of them has the lure of another code."
     rng, table = np.random.default_rng(seed), []
     for row in range(rows):

@@ -26,7 +26,7 @@ Rows = list[int]
 
 def batches_by_length(lengths: Sequence[int], size: int, rng: np.random.Generator | None = None) -> list[Rows]:
     "Row numbers, in batches of similar length: shuffled if there is an `rng`."
-    noise = 1 if rng is None else rng.uniform(0.9, 1.1, len(lengths))
+    noise = 1 if rng is None else rng.uniform(0.95, 1.05, len(lengths))
     order = np.argsort(np.asarray(lengths) * noise, kind="stable").tolist()
     batches = [order[start : start + size] for start in range(0, len(order), size)]
     return batches if rng is None else [batches[i] for i in rng.permutation(len(batches))]

@@ -30,9 +30,9 @@ class MaskingSettings(Settings):
     epochs: int = Field(1, ge=1, description="Passes of the final classifier in each round")
     patience: int = Field(3, ge=1, description="Stop after this many rounds with no better validation MCC")
     batch_size: int = Field(16, ge=1, description="Rows in each update")
-    learning_rate: float = Field(5e-4, gt=0, description="AdamW's peak rate")
+    learning_rate: float | None = Field(None, gt=0, description="AdamW's peak. None: tuned for T5, or else 0.00005")
     dropout: float = Field(0.1, ge=0, lt=1, description="For the backbone's dropout layers")
-    mask_rate: float = Field(0.1, gt=0, lt=1, description="The chance of hiding a word at random")
+    mask_rate: float = Field(0.15, gt=0, lt=1, description="The chance of hiding a word at random")
     max_mask_rate: float = Field(0.3, gt=0, le=1, description="A ceiling on the learned masker's rate in a window")
     masked_validation: bool = Field(True, description="Validate on text that the learned masker has masked")
 
@@ -40,10 +40,14 @@ class MaskingSettings(Settings):
 class NoMasking:
     "The loop itself, with a masker that hides nothing. Other strategies override `make_masker` and `reflect`."
 
+    t5_rate = 5e-4
+
     def __init__(
         self, encoder: Encoder, train: Examples, val: Examples, settings: MaskingSettings, runtime: Runtime
     ) -> None:
         self.train, self.val, self.settings, self.runtime = train, val, settings, runtime
+        is_t5 = "t5" in encoder.transformer.config.model_type
+        self.learning_rate = settings.learning_rate or (self.t5_rate if is_t5 else 5e-5)
         self.parts: dict[str, Resumable] = {}  # what a checkpoint holds
         self.masker = self.make_masker(encoder, settings)
         self.classifier = self.trainer("classifier", Classifier(encoder, sorted(set(train.labels))))
@@ -55,7 +59,7 @@ class NoMasking:
 
     def trainer(self, name: str, network: N) -> Trainer[N]:
         "A trainer for `network`, which checkpoints will include."
-        trainer = Trainer(name, network, self.settings.learning_rate, self.settings.batch_size, self.runtime)
+        trainer = Trainer(name, network, self.learning_rate, self.settings.batch_size, self.runtime)
         self.parts[name] = trainer
         return trainer
 
@@ -76,7 +80,8 @@ class NoMasking:
             loss = train_classifier(self.classifier, self.train, masks, one_pass)
         scores = {f"val_{name}": score for name, score in self.validate().items()}  # line 13
         rate = mask_rate(self.train.windows, masks)
-        return {"updates": self.classifier.updates, "mask_rate": rate, "train_loss": loss, **scores, **notes}
+        effort = {"updates": self.classifier.updates, "learning_rate": self.learning_rate}
+        return {**effort, "mask_rate": rate, "train_loss": loss, **scores, **notes}
 
 # %% ../../nbs/23_algorithm.ipynb #fd5eb954
 class RandomMasking(NoMasking):

@@ -42,10 +42,11 @@ class Explanation:
     def __init__(self, windows: Sequence[Window], masks: Sequence[Mask], predictions: pd.DataFrame) -> None:
         self._rows = list(zip(windows, masks, strict=True))
         bracketed = [_marked_up(window, mask, str, "⟦{}⟧".format) for window, mask in self._rows]
+        hidden = [[window.words[word] for word in sorted(mask)] for window, mask in self._rows]
         self.table = predictions.assign(
             context=[" / ".join(turns[:-1]) for turns in bracketed],
             text=[turns[-1] for turns in bracketed],
-            masked_words=[[window.words[word] for word in sorted(mask)] for window, mask in self._rows],
+            masked_words=pd.Series(hidden, dtype=object).to_numpy(),
         )
 
     def __repr__(self) -> str:

@@ -7,7 +7,7 @@ __all__ = ['list_models', 'build_model', 'make_model', 'load_model']
 
 # %% ../../nbs/40_named_models.ipynb #e5c4a7e2
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -24,7 +24,6 @@ from ..masking.model import MaskingModel
 class _Named:
     build: Callable[[str, Any], Model[Any]]
     settings: type[Settings]
-    tuned: dict[str, Any] = field(default_factory=dict)
 
 
 _MODELS = {
@@ -46,7 +45,7 @@ def build_model(name: str, settings: dict[str, Any]) -> Model[Any]:
         raise unknown("model", name, list_models())
     name = _DEFAULT if name == "default" else name
     named = _MODELS[name]
-    checked = named.settings.checked(named.tuned | settings)
+    checked = named.settings.checked(settings)
     pick_device(checked.device)
     return named.build(name, checked)
 
