@@ -27,7 +27,7 @@ def dual_process(backbone, device, rows, **settings):
     runtime, examples = Runtime.pick(device, "fp32"), Examples.of(toy_turns(rows), context=0)
     with seeded(runtime.device, 0):
         val = Examples.of(toy_turns(100, seed=1), context=0)
-        return DualProcess(load_backbone(backbone), examples, val, MaskingSettings(**settings), runtime)
+        return DualProcess(load_backbone(backbone), examples, val, MaskingSettings(epochs=1, **settings), runtime)
 
 
 def play(strategy, number, of):
