@@ -57,7 +57,7 @@ def test_train_label_and_evaluate_with_the_users_own_headers(flags, capsys):
     new.loc[30:, "My Scheme"] = ""
     new.to_csv("new.csv", index=False)
 
-    assert main(["train", "mine.xlsx", "--out", "model", "--seed", "3", *COLUMNS, *flags]) == 0
+    assert main(["train", "mine.xlsx", "--out", "model", "--seed", "3", "--set", "context=0", *COLUMNS, *flags]) == 0
     assert dp.load_model("model").settings.seed == 3 and not Path("model.checkpoint").exists()
     assert main(["label", "model", "new.csv", "--out", "out.csv", *COLUMNS]) == 0
     out = pd.read_csv("out.csv", keep_default_na=False)

@@ -34,8 +34,9 @@ def test_default_is_dual_process():
     assert dp.make_model().name == "dp-ft5"
 
 
-def test_learns_on_the_device_asked_for(model, device):
-    assert accuracy_score(TEST["label"], model.predict(TEST)) > 0.75  # the lures alone give 0.5
+def test_learns_on_the_device_asked_for(name, quick, device):
+    model = dp.make_model(name, **quick | {"context": 0, "epochs": 3}).fit(TRAIN, VAL)
+    assert accuracy_score(TEST["label"], model.predict(TEST)) > 0.9  # the lures alone give 0.5
     assert next(model.classifier_.parameters()).device.type == device
 
 
