@@ -92,6 +92,11 @@ def test_a_save_that_runs_out_of_room_keeps_the_earlier_model(folder):
     assert dp.load_model(folder).predict_proba(TURNS).equals(model.predict_proba(TURNS))
 
 
+def test_a_colleague_can_read_a_model_as_they_can_any_new_file(saved, tmp_path):
+    (tmp_path / "notes.txt").touch()
+    assert {path.stat().st_mode for path in saved.iterdir()} == {(tmp_path / "notes.txt").stat().st_mode}
+
+
 @pytest.mark.parametrize("name", ["lesson.csv", "model.json"])
 def test_a_folder_of_other_things_is_left_alone(saved, tmp_path, name):
     (tmp_path / name).write_text("mine")

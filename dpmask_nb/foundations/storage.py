@@ -6,11 +6,12 @@
 __all__ = ['FORMAT_VERSIONS', 'Tensors', 'Bundle', 'nest', 'unnest', 'check_destination', 'write_bundle', 'read_versioned',
            'damaged', 'read_bundle']
 
-# %% ../../nbs/12_storage.ipynb #ad0171cf
+# %% ../../nbs/12_storage.ipynb #9acbdf94
 import hashlib
 import json
 import re
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -69,7 +70,7 @@ def check_destination(folder: PathLike, kind: str) -> None:
     if not earlier_save and not all(_is_ours(path) for path in index.parent.glob("[!.]*")):
         raise InputError(f"{folder} already holds files that are not a saved {kind}. Choose a new or empty folder.")
 
-# %% ../../nbs/12_storage.ipynb #c62b78e9
+# %% ../../nbs/12_storage.ipynb #ecd014ea
 def write_bundle(bundle: Bundle, folder: PathLike, kind: str) -> None:
     "Store `bundle` in `folder`, in place of any earlier one."
     check_destination(folder, kind)
@@ -80,10 +81,14 @@ def write_bundle(bundle: Bundle, folder: PathLike, kind: str) -> None:
             temporary.write_text(bundle.documents[name], encoding="utf-8")
     paths["weights"] = folder / f"weights-{save}.safetensors"
     with replacing(paths["weights"]) as temporary:
+        temporary.touch()
+        usual_permissions = temporary.stat().st_mode  # safetensors makes files that only their owner can read
         try:
             save_file({name: t.detach().cpu().contiguous() for name, t in bundle.tensors.items()}, temporary)
         except SafetensorError as error:  # it reports a full disk in its own type
             raise OSError(error) from error
+        with suppress(OSError):  # some drives have no permissions
+            temporary.chmod(usual_permissions)
     files = {name: {"name": path.name, "sha256": _digest(path)} for name, path in paths.items()}
     index = {"format": f"dpmask-{kind}", "version": FORMAT_VERSIONS[kind], "files": files, "state": bundle.state}
     with replacing(folder / f"{kind}.json") as temporary:

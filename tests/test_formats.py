@@ -1,0 +1,37 @@
+"""Files stored by earlier releases still open, whole."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import dpmask_nb as dp
+
+V1 = Path(__file__).parent / "fixtures" / "v1"
+TURNS = dp.read_turns(V1 / "turns.csv")
+SAVED = json.loads((V1 / "model" / "model.json").read_text())["state"]
+
+
+def test_a_version_1_model_predicts_and_explains_as_it_did():
+    model, expected = dp.load_model(V1 / "model", device="cpu"), pd.read_csv(V1 / "expected.csv", index_col=0)
+    pd.testing.assert_frame_equal(model.predict_proba(TURNS[40:]), expected.drop(columns="masked"), atol=1e-4)
+    assert model.explain(TURNS[40:]).table["text"].tolist() == expected["masked"].tolist()
+    assert model.history_.to_dict("list") == SAVED["history"]
+    assert model.settings.model_dump().items() >= SAVED["settings"].items()
+
+
+def test_a_version_1_checkpoint_resumes_and_ends_as_the_uninterrupted_fit_did(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(shutil.copytree(V1, tmp_path / "v1"))
+    model = dp.make_model("dp-ft5", **SAVED["settings"], device="cpu")
+    model.fit(TURNS[:40], TURNS[40:], checkpoint="checkpoint")
+    assert "Resuming after round 2" in capsys.readouterr().err
+    for column in ["updates", "mask_rate", "train_loss", "val_loss"]:
+        assert model.history_[column].tolist() == pytest.approx(SAVED["history"][column], abs=1e-3)
+
+
+def test_a_version_1_result_opens_whole():
+    result = dp.read_result(V1 / "result.json")
+    assert result.items() >= json.loads((V1 / "result.json").read_text()).items()
+    assert dp.evaluate(dp.load_corpus("sample").test["label"], result["predictions"]) == pytest.approx(result["scores"])
