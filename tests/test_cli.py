@@ -15,6 +15,7 @@ import pytest
 from sklearn.metrics import cohen_kappa_score
 
 import dpmask_nb as dp
+from dpmask_nb.foundations.checkpoints import Checkpoint
 from dpmask_nb.foundations.toys import toy_turns
 from dpmask_nb.running.cli import main
 
@@ -71,6 +72,34 @@ def test_train_label_and_evaluate_with_the_users_own_headers(flags, capsys):
     assert kappa < 1 and json.loads(capsys.readouterr().out)["kappa"] == pytest.approx(kappa)
 
 
+def test_a_model_remembers_the_columns_that_it_learned_from(flags, caplog):
+    toy_turns(60).rename(columns=HEADERS).assign(Text="untranslated").to_csv("mine.csv", index=False)
+    assert main(["train", "mine.csv", "--out", "model", *COLUMNS, *flags, "--set", "rounds=1"]) == 0
+    assert main(["label", "model", "mine.csv", "--out", "named.csv", *COLUMNS]) == 0
+    assert main(["label", "model", "mine.csv", "--out", "remembered.csv"]) == 0
+    assert main(["evaluate", "model", "mine.csv"]) == 0
+    assert Path("remembered.csv").read_text() == Path("named.csv").read_text() and not caplog.records
+
+    toy_turns(60).to_csv("usual.csv", index=False)
+    assert main(["label", "model", "usual.csv", "--out", "remembered.csv"]) == 0
+    assert pd.read_csv("remembered.csv")["probability"].equals(pd.read_csv("named.csv")["probability"])
+    assert "Not every sheet has the text column 'Said'" in caplog.text
+
+
+def test_a_fit_whose_save_fails_can_be_resumed(flags, monkeypatch, capsys):
+    train, write = ["train", "coded.csv", "--out", "model", *flags, "--set", "rounds=2"], Checkpoint.write
+
+    def write_and_block_the_folder(self, bundle):
+        write(self, bundle)
+        Path("model").write_text("in the way")
+
+    monkeypatch.setattr(Checkpoint, "write", write_and_block_the_folder)
+    assert main(train) == 1
+    Path("model").unlink()
+    assert main(train) == 0
+    assert "Resuming after round 1" in capsys.readouterr().err and not Path("model.checkpoint").exists()
+
+
 def test_demo_shows_scores_and_masks(flags, capsys):
     assert main(["demo", *flags, "--set", "rounds=1", "--set", "mask_rate=0.2"]) == 0
     out = capsys.readouterr().out
@@ -99,6 +128,10 @@ def test_demo_shows_scores_and_masks(flags, capsys):
         ("label model coded.csv --out coded.csv", "would overwrite the input"),
         ("label model . --out one.csv", "would overwrite the input"),
         ("label model coded.csv --out one.csv --text Said", "dialogue, speaker, text, label"),
+        ("label model coded.csv --out one.csv", "would replace a sheet of utterances"),
+        ("label ~nobody-at-all coded.csv --out ~new.csv", "no saved model"),
+        ("train coded.csv --out ~nobody-at-all --backbone ~nor-this/a/b", "Cannot load the backbone"),
+        pytest.param(f"train coded.csv --out {'x' * 300}", "too long", id="long name"),
         ("label model coded.csv --out new.pdf", ".xlsx"),
         ("label broken coded.csv --out one.csv", "damaged"),
         ("label nowhere coded.csv --out one.csv", "no saved model"),

@@ -132,7 +132,7 @@ def test_awkward_rows_and_codes_work(name, quick):
     assert len(model.explain(awkward).table) == len(awkward)
 
 
-@pytest.mark.parametrize("text", [["who", "saw"], ["", ""]])
+@pytest.mark.parametrize("text", [["who", "saw"], ["who", ""]])
 def test_two_rows_are_enough(name, quick, text, caplog):
     turns = pd.DataFrame({"text": text, "label": ["a", "b"]})
     model = dp.make_model(name, **quick | {"rounds": 2}).fit(turns)
@@ -140,11 +140,28 @@ def test_two_rows_are_enough(name, quick, text, caplog):
     assert "none can be held out" in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("train", "val", "notice"),
+    [
+        (TRAIN, VAL, ""),
+        (TRAIN.replace({"label": {"urge": "A sk"}}), VAL, "'A sk' and 'ask' are learned as two codes"),
+        (TRAIN, TRAIN[:30], "validation rows are also training rows"),
+        (TRAIN.assign(text="为什么蜜蜂死了"), VAL, "cannot read 100% of this text"),
+        (TRAIN.rename(columns={"speaker": "Speaker"}), VAL, "rename it to 'speaker'"),
+    ],
+    ids=["sound", "twin codes", "overlap", "other script", "capital header"],
+)
+def test_doubtful_data_gets_one_notice(name, quick, train, val, notice, caplog):
+    dp.make_model(name, **quick | {"rounds": 1, "epochs": 1}).fit(train[:40], val)
+    assert notice in caplog.text and len(caplog.records) == bool(notice)
+
+
 def test_misuse_gets_a_message(name, quick, tmp_path):
     model = dp.make_model(name, **quick)
     for message, call in {
         "no coded rows to learn from": lambda: model.fit(TRAIN.assign(label=None)),
         "at least two codes": lambda: model.fit(TRAIN.assign(label="ask")),
+        "No coded row has any text": lambda: model.fit(TRAIN.assign(text=" ")),
         "validation table has no coded rows": lambda: model.fit(TRAIN, VAL.assign(label="")),
         "Use read_turns": lambda: model.fit("lesson.csv"),
         "has not been trained": lambda: model.predict(TEST),

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 from dpmask_nb.data.reading import read_turns, sheets_to_turns, sheets_with_text
 from dpmask_nb.data.sheets import read_sheets
+from dpmask_nb.data.splits import leave_one_group_out
 from dpmask_nb.errors import InputError
 
 
@@ -114,6 +115,31 @@ def test_a_value_that_spells_a_header_is_not_taken_for_one():
 def test_a_title_above_unusual_headers():
     turns = read_turns(save("a.csv", "Day 1\nName;Said\nT;Hi, all\nAna;Hello\n"), text="said", speaker="name")
     assert rows(turns, "speaker", "text") == [["T", "Hi, all"], ["Ana", "Hello"]]
+
+
+@pytest.mark.parametrize("above", [",,Coder 1", "Teacher:,Ms X,Date:,3 May", "Lesson:,Fractions", "Transcript,Day 3"])
+def test_naming_the_text_column_finds_the_header(above):
+    turns = read_turns(save("a.csv", f"{above}\nName,What was said,Code\nT,hi,greet\n"), text="what was said")
+    assert rows(turns, "text", "label") == [["hi", "greet"]]
+
+
+def test_a_title_is_not_taken_for_the_text_column():
+    with pytest.raises(InputError, match="'Speaker', 'Said', 'Code'"):
+        read_turns(save("a.csv", "Transcript,Day 3,\nSpeaker,Said,Code\nT,hi,greet\n"))
+
+
+def test_a_group_that_spans_files_can_be_left_out_whole():
+    paths = [save(f"{day}.csv", "group,text,code\nA,a,x\nB,b,y\n") for day in ("mon", "tue")]
+    folds = leave_one_group_out(read_turns(paths), "original_dialogue")
+    assert [fold.test["dialogue"].tolist() for fold in folds] == [["mon/A", "tue/A"], ["mon/B", "tue/B"]]
+
+
+def test_a_copy_of_a_dialogue_is_noticed(caplog):
+    talk = "text\n" + "".join(f"line {n}\n" for n in range(12))
+    read_turns([save("a.csv", talk), save("b.csv", talk + "bye\n")])
+    assert not caplog.records
+    read_turns(["a.csv", "b.csv", save("backup.csv", talk)])
+    assert "'a' and 'backup' have the same text" in caplog.text
 
 
 def test_unquoted_tsv_keeps_its_quotes_and_rows(caplog):

@@ -62,6 +62,28 @@ def test_every_row_and_column_is_kept(out):
     assert Path(out).read_bytes().startswith(b"PK" if out.endswith("xlsx") else b"\xef\xbb\xbf")
 
 
+@pytest.mark.parametrize("out", OUTPUTS)
+def test_blank_rows_keep_their_places(out):
+    paths = [save("a.csv", "n,text\n,\n1,a\n,\n,\n2,b\n,\n"), save("b.csv", "n,text\n3,c\n,\n4,d\n")]
+    write(read_sheets(paths), out)
+    assert [row[1] + row[3] for row in grid(out)[1:]] == ["", "aask", "", "", "bask", "", "cask", "", "dask"]
+    assert read_turns(out)["text"].tolist() == list("abcd")
+
+
+def test_only_a_column_of_plain_numbers_is_written_as_numbers():
+    write(read_sheets(save("in.csv", "turn,id,text\n1,7,12\n2.5,007,twelve\n")), "out.xlsx")
+    cells = list(openpyxl.load_workbook("out.xlsx").active.values)
+    assert [row[:3] for row in cells[1:]] == [(1, "7", "12"), (2.5, "007", "twelve")]
+
+
+@given(number=st.from_regex(r"-?[0-9]{1,17}(\.[0-9]{1,9})?", fullmatch=True))
+@example(number="0.00001")
+@example(number="-0")
+def test_a_number_reads_back_as_it_was_spelt(number):
+    write([sheet_of([number])], "out.xlsx")
+    assert read_turns("out.xlsx")["text"].tolist() == [number]
+
+
 def test_the_users_columns_are_never_overwritten():
     write(read_sheets(save("in.csv", "text,Probability,predicted_code_2\nhi,high,mine\n")), "out.csv")
     assert grid("out.csv") == [

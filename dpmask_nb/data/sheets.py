@@ -6,14 +6,16 @@
 __all__ = ['TEXT_HEADERS', 'PREDICTED', 'SUFFIXES', 'Paths', 'Sheet', 'header_key', 'escape', 'has_predictions', 'find_files',
            'read_sheets']
 
-# %% ../../nbs/02_sheets.ipynb #ec047356
+# %% ../../nbs/02_sheets.ipynb #b351adb9
 import csv
 import io
 import os
 import re
+from bisect import bisect
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from statistics import median_low
@@ -23,7 +25,7 @@ from python_calamine import CalamineError, CalamineWorkbook, PasswordError, Shee
 
 from ..errors import InputError, log
 
-# %% ../../nbs/02_sheets.ipynb #71a3ead2
+# %% ../../nbs/02_sheets.ipynb #6eba30c2
 @dataclass(frozen=True, eq=False)
 class Sheet:
     "One table from one file."
@@ -31,6 +33,7 @@ class Sheet:
     path: Path
     name: str  # the worksheet's name, or "" for delimited text
     cells: pd.DataFrame  # all text, "" where empty, under the headers as typed, which may be blank or repeated
+    gaps: tuple[int, ...] = ()  # for each blank row below the header, how many rows of `cells` are above it
 
     def __str__(self) -> str:
         return _place(self.path, self.name)
@@ -44,7 +47,7 @@ def header_key(header: str) -> str:
     "`header` without its case, spacing and punctuation."
     return re.sub(r"[\W_]+", "", header).casefold() or header.strip()
 
-# %% ../../nbs/02_sheets.ipynb #3670ad21
+# %% ../../nbs/02_sheets.ipynb #044730f1
 TEXT_HEADERS = ("text", "utterance", "sentence", "message", "utterance text", "message text", "turn text")
 _TEXT_KEYS = {header_key(header) for header in TEXT_HEADERS}
 _TOP = 30  # the header is looked for in this many rows
@@ -56,26 +59,30 @@ def _filled(row: _Row) -> list[int]:
     return [column for column, cell in enumerate(row) if cell.strip()]
 
 
-def _names_text(row: _Row) -> bool:
-    return any(header_key(cell) in _TEXT_KEYS for cell in row)
+def _names(row: _Row, keys: set[str]) -> bool:
+    return not keys.isdisjoint(map(header_key, row))
 
 
-def _header_position(rows: list[_Row]) -> int:
+def _header_position(rows: list[_Row], text: str | None = None) -> int:
     "Which of `rows`, none of them blank, is the header."
+    if text:
+        likeliest = _header_position(rows)
+        return next((i for i in (likeliest, *range(len(rows))) if _names(rows[i], {header_key(text)})), likeliest)
     filled = [_filled(row) for row in rows[:_TOP]]
     widening = [i for i, row in enumerate(filled) if all(above[-1] < row[-1] for above in filled[:i])]
-    if named := [i for i in widening if _names_text(rows[i])]:
-        return max(named, key=lambda i: len(filled[i]) > 1)
+    for keys in (_TEXT_KEYS, {"speaker"}):
+        if named := [i for i in widening if _names(rows[i], keys)]:
+            return max(named, key=lambda i: len(filled[i]) > 1)
     needed = min(2, median_low(map(len, filled)))
     return next(i for i, row in enumerate(filled) if len(row) >= needed)
 
-# %% ../../nbs/02_sheets.ipynb #8961381c
-def _split(rows: dict[int, _Row], place: str) -> tuple[_Row, dict[int, _Row]]:
-    "The header among the numbered `rows`, and the rows of data below it."
+# %% ../../nbs/02_sheets.ipynb #2d35d2bb
+def _split(rows: dict[int, _Row], place: str, text: str | None) -> tuple[_Row, dict[int, _Row], tuple[int, ...]]:
+    "The header among the numbered `rows`, the rows of data below it, and the gaps between them."
     numbered = [(number, row) for number, row in rows.items() if "".join(row).strip()]
     if not numbered:
-        return [], {}
-    position = _header_position([row for _, row in numbered[:_TOP]])
+        return [], {}, ()
+    position = _header_position([row for _, row in numbered[:_TOP]], text)
     start, header = numbered[position]
     if position:
         title = " ".join(numbered[0][1]).strip()
@@ -83,7 +90,8 @@ def _split(rows: dict[int, _Row], place: str) -> tuple[_Row, dict[int, _Row]]:
     body = {number: row for number, row in numbered[position + 1 :] if row != header or len(header) == 1}
     if repeats := [number for number, _ in numbered[position + 1 :] if number not in body]:
         log.warning(f"{place}: skipped {len(repeats)} repeat(s) of the header, the first in row {repeats[0]}.")
-    return header, body
+    blank = [number for number, row in rows.items() if number > start and row and not "".join(row).strip()]
+    return header, body, tuple(map(partial(bisect, list(body)), blank))
 
 
 def _table(header: _Row, body: list[_Row]) -> pd.DataFrame:
@@ -109,7 +117,7 @@ def _spell(value: object) -> str:
             return str(value).rstrip("0")
     return str(value)
 
-# %% ../../nbs/02_sheets.ipynb #fbd84eba
+# %% ../../nbs/02_sheets.ipynb #0bb54438
 def _worksheets(data: bytes, path: Path) -> dict[str, list[_Row]]:
     "The rows of each visible worksheet, from the top left corner."
     try:
@@ -127,12 +135,12 @@ def _worksheets(data: bytes, path: Path) -> dict[str, list[_Row]]:
     return {name: [list(map(_spell, row)) for row in grid] for name, grid in grids.items()}
 
 
-def _read_workbook(data: bytes, path: Path) -> list[Sheet]:
+def _read_workbook(data: bytes, path: Path, text: str | None) -> list[Sheet]:
     sheets = []
     for name, rows in _worksheets(data, path).items():
-        header, body = _split(dict(enumerate(rows, start=1)), _place(path, name))
+        header, body, gaps = _split(dict(enumerate(rows, start=1)), _place(path, name), text)
         if header:
-            sheets.append(Sheet(path, name, _table(header, list(body.values()))))
+            sheets.append(Sheet(path, name, _table(header, list(body.values())), gaps))
     return sheets
 
 # %% ../../nbs/02_sheets.ipynb #7cc5adcc
@@ -152,7 +160,7 @@ def _decode(data: bytes, path: Path, encoding: str) -> str:
         raise InputError(f"{path}, line {line}: found a NUL character, so the file is damaged or misread. {advice}")
     return text.removeprefix("\ufeff")
 
-# %% ../../nbs/02_sheets.ipynb #bb91819d
+# %% ../../nbs/02_sheets.ipynb #4826c32c
 def _dialect(text: str) -> tuple[str, bool]:
     "The delimiter of `text`, and whether a space follows it."
     headers = {}
@@ -160,7 +168,7 @@ def _dialect(text: str) -> tuple[str, bool]:
         rows = csv.reader(io.StringIO(text[:100_000], newline=""), delimiter=delimiter)
         top = list(islice(filter(_filled, rows), _TOP))
         headers[delimiter] = top[_header_position(top)] if top else []
-    best = max(headers, key=lambda delimiter: (_names_text(headers[delimiter]), len(headers[delimiter])))
+    best = max(headers, key=lambda delimiter: (_names(headers[delimiter], _TEXT_KEYS), len(headers[delimiter])))
     if not all(headers.values()):  # nothing but delimiters
         return min(headers, key=lambda delimiter: len(headers[delimiter])), False
     if len(headers[best]) < 2:
@@ -206,7 +214,7 @@ def _squared(body: dict[int, _Row], width: int, path: Path, delimiter: str) -> l
         log.warning(f"{path}: the quoted cell on line {merged[0]} spans several lines. Check that it is one cell.")
     return [row if len(row) == width else (row + [""] * width)[:width] for row in body.values()]
 
-# %% ../../nbs/02_sheets.ipynb #9e790931
+# %% ../../nbs/02_sheets.ipynb #ab62ed49
 PREDICTED = "predicted_code"
 _FORMULA = re.compile(r"'*\s*[-+=@]")
 _HARMLESS = re.compile(r"'*\s*([-+=@]|[-+](\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?%?)\s*")  # a lone sign, or a number
@@ -226,14 +234,14 @@ def _unescape(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and escape(cell[1:]) == cell else cell
 
 
-def _read_delimited(data: bytes, path: Path, encoding: str) -> list[Sheet]:
-    text = _decode(data, path, encoding)
-    delimiter, spaced = _dialect(text)
-    header, body = _split(_parse(text, path, delimiter, spaced), str(path))
+def _read_delimited(data: bytes, path: Path, text: str | None, encoding: str) -> list[Sheet]:
+    content = _decode(data, path, encoding)
+    delimiter, spaced = _dialect(content)
+    header, body, gaps = _split(_parse(content, path, delimiter, spaced), str(path), text)
     rows = _squared(body, len(header), path, delimiter)
     if has_predictions(header):
         header, *rows = ([_unescape(cell) for cell in row] for row in (header, *rows))
-    return [Sheet(path, "", _table(header, rows))] if header else []
+    return [Sheet(path, "", _table(header, rows), gaps)] if header else []
 
 # %% ../../nbs/02_sheets.ipynb #93e6c0a7
 SUFFIXES = (".csv", ".tsv", ".xlsx")
@@ -276,8 +284,8 @@ def find_files(paths: Paths, *, quiet: bool = False) -> list[Path]:
         raise InputError("No files were given.")
     return list(found.values())
 
-# %% ../../nbs/02_sheets.ipynb #5c46804b
-def _read_file(path: Path, encoding: str) -> list[Sheet]:
+# %% ../../nbs/02_sheets.ipynb #04e38763
+def _read_file(path: Path, text: str | None, encoding: str) -> list[Sheet]:
     if path.suffix.lower() not in SUFFIXES:
         raise InputError(f"{path} is not a CSV, TSV or XLSX file. Save it as one of those.")
     try:
@@ -285,7 +293,7 @@ def _read_file(path: Path, encoding: str) -> list[Sheet]:
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     is_workbook = path.suffix.lower() == ".xlsx" and data
-    sheets = _read_workbook(data, path) if is_workbook else _read_delimited(data, path, encoding)
+    sheets = _read_workbook(data, path, text) if is_workbook else _read_delimited(data, path, text, encoding)
     if all(sheet.cells.empty for sheet in sheets):
         raise InputError(f"{path} has a header but no rows." if sheets else f"{path} is empty.")
     for sheet in sheets:
@@ -294,6 +302,6 @@ def _read_file(path: Path, encoding: str) -> list[Sheet]:
     return [sheet for sheet in sheets if not sheet.cells.empty]
 
 
-def read_sheets(paths: Paths, *, encoding: str = "utf-8-sig") -> list[Sheet]:
-    "Every table in one CSV, TSV or XLSX file, several, or a folder of them. `encoding` applies to CSV and TSV."
-    return [sheet for path in find_files(paths) for sheet in _read_file(path, encoding)]
+def read_sheets(paths: Paths, text: str | None = None, *, encoding: str = "utf-8-sig") -> list[Sheet]:
+    "Every table in one CSV, TSV or XLSX file, several, or a folder. The `text` column's name helps to find headers."
+    return [sheet for path in find_files(paths) for sheet in _read_file(path, text, encoding)]

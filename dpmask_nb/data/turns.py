@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['COLUMNS', 'as_text', 'as_labels', 'as_turns', 'is_codable', 'is_coded']
 
-# %% ../../nbs/01_turns.ipynb #8dfeb878
+# %% ../../nbs/01_turns.ipynb #55c05e91
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..errors import InputError
+from ..errors import InputError, log
 
 # %% ../../nbs/01_turns.ipynb #62d1687b
 def as_text(values: pd.Series) -> pd.Series:
@@ -26,7 +26,7 @@ def as_labels(values: pd.Series) -> pd.Series:
     labels = as_text(values).str.strip()
     return labels.mask(labels == "")
 
-# %% ../../nbs/01_turns.ipynb #479c854c
+# %% ../../nbs/01_turns.ipynb #8b70ee73
 COLUMNS = ("dialogue", "speaker", "text", "label")
 
 
@@ -40,6 +40,9 @@ def as_turns(table: pd.DataFrame) -> pd.DataFrame:
         raise InputError(f"The table has more than one {repeated[0]!r} column. Keep one.")
     if "codable" in table and not table["codable"].isin([True, False]).all():
         raise InputError("The 'codable' column must be True or False in every row.")
+    for header in table.columns:
+        if (name := str(header).strip().lower()) in COLUMNS and name not in table:
+            log.warning(f"The column {header!r} is not used. If it is the {name}, rename it to {name!r}.")
     standard = table.loc[:, table.columns.isin(COLUMNS)].reindex(columns=list(COLUMNS))
     standard = standard.assign(**{name: as_text(standard[name]) for name in ("dialogue", "speaker", "text")})
     standard["label"] = as_labels(standard["label"])

@@ -5,12 +5,11 @@
 # %% auto #0
 __all__ = ['QuickDropout', 'Encoder', 'quietly', 'load_backbone', 'describe_backbone', 'rebuild_backbone']
 
-# %% ../../nbs/15_backbones.ipynb #a7201695
+# %% ../../nbs/15_backbones.ipynb #4b6bef4a
 import copy
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -19,6 +18,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from ..errors import InputError
+from .files import expanded
 from .tokens import HIDDEN, Batch, Token, WindowTokenizer, collate
 
 # %% ../../nbs/15_backbones.ipynb #24ec0157
@@ -83,7 +83,7 @@ def _architecture(config: transformers.PreTrainedConfig) -> Any:
         raise ValueError(f"transformers cannot build the encoder of a {config.model_type} model alone")
     return transformers.AutoModel
 
-# %% ../../nbs/15_backbones.ipynb #ba2f3e9b
+# %% ../../nbs/15_backbones.ipynb #fb5cc614
 def _first_marks(encoder: Encoder, tokenizer: Any) -> torch.Tensor:
     embed = encoder.transformer.get_input_embeddings()
     blanks = [tokenizer.mask_token_id, tokenizer.get_vocab().get("<extra_id_0>"), tokenizer.unk_token_id, 0]
@@ -94,7 +94,7 @@ def _first_marks(encoder: Encoder, tokenizer: Any) -> torch.Tensor:
 
 def load_backbone(name: str, max_tokens: int = 64, dropout: float = 0.1) -> Encoder:
     "The pretrained encoder at `name`, on the hub or in a folder."
-    source = str(Path(name).expanduser()) if name.startswith("~") else name
+    source = str(expanded(name)) if name.startswith("~") else name
     try:
         with quietly():
             config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)

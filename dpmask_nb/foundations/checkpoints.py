@@ -5,13 +5,12 @@
 # %% auto #0
 __all__ = ['Scores', 'Checkpoint', 'best_round', 'Resumable', 'run_rounds']
 
-# %% ../../nbs/17_checkpoints.ipynb #9d158607
+# %% ../../nbs/17_checkpoints.ipynb #2abc04b4
 import shutil
 import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Protocol
 
 import pandas as pd
@@ -19,16 +18,16 @@ from torch import nn
 
 from ..errors import InputError
 from .devices import Runtime, seeded
-from .files import PathLike
+from .files import PathLike, expanded
 from .storage import Bundle, Tensors, check_destination, nest, read_bundle, unnest, write_bundle
 from .training import Round, get_weights, set_weights
 
-# %% ../../nbs/17_checkpoints.ipynb #8b55fdf4
+# %% ../../nbs/17_checkpoints.ipynb #ebda729b
 class Checkpoint:
     "Where one fit keeps its last round. With no `folder`, it keeps nothing."
 
     def __init__(self, folder: PathLike | None, fit: str) -> None:
-        self.folder = None if folder is None else Path(folder).expanduser() / f"fit-{fit}"
+        self.folder = None if folder is None else expanded(folder) / f"fit-{fit}"
         if self.folder:
             check_destination(self.folder, "checkpoint")
 

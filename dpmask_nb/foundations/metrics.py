@@ -15,9 +15,11 @@ from sklearn.metrics import accuracy_score, cohen_kappa_score, f1_score, matthew
 from ..data.turns import as_labels
 from ..errors import InputError
 
-# %% ../../nbs/10_metrics.ipynb #7ee07789
+# %% ../../nbs/10_metrics.ipynb #9cad0173
 def evaluate(labels: Iterable[object], predicted: Iterable[object]) -> dict[str, float]:
     "Accuracy, macro F1, MCC and kappa, as fractions, over the rows that have both a label and a prediction."
+    if isinstance(labels, pd.DataFrame | str) or isinstance(predicted, pd.DataFrame | str):
+        raise InputError("evaluate takes two columns of codes, such as turns['label'] and model.predict(turns).")
     true, guess = (as_labels(pd.Series(list(values), dtype=object)) for values in (labels, predicted))
     if len(true) != len(guess):
         raise InputError(f"There are {len(true)} labels but {len(guess)} predictions. Give one of each for every row.")

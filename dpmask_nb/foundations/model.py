@@ -5,11 +5,14 @@
 # %% auto #0
 __all__ = ['S', 'Settings', 'Model', 'likeliest']
 
-# %% ../../nbs/18_model.ipynb #d7ab4cc4
+# %% ../../nbs/18_model.ipynb #13e386a5
 import hashlib
 import json
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import compress, pairwise
 from typing import Any, Generic, Literal, Self, TypeVar
 
 import numpy as np
@@ -49,7 +52,7 @@ class Settings(BaseModel):
             first = error.errors()[0]
             raise InputError(f"The setting {first['loc'][0]} cannot be {first['input']!r}. {first['msg']}.") from None
 
-# %% ../../nbs/18_model.ipynb #1953a459
+# %% ../../nbs/18_model.ipynb #6a6ff6d5
 def _codes_to_learn(train: pd.DataFrame) -> list[str]:
     labels = train["label"][is_coded(train)]
     codes = sorted(set(labels))
@@ -57,16 +60,29 @@ def _codes_to_learn(train: pd.DataFrame) -> list[str]:
         raise InputError("There are no coded rows to learn from. If the codes are there, name their column (--label).")
     if len(codes) == 1:
         raise InputError(f"Every coded row has the code {codes[0]!r}. Learning needs at least two codes.")
+    if not train["text"][is_coded(train)].str.strip().any():
+        raise InputError("No coded row has any text. Name the column that holds the utterances (--text).")
+    spellings: dict[str, str] = {}
+    for code in codes:
+        if (twin := spellings.setdefault("".join(code.casefold().split()), code)) != code:
+            log.warning(f"{twin!r} and {code!r} are learned as two codes. If they are one, spell them alike.")
     if len(codes) > max(20, len(labels) / 2):
         log.warning(f"There are {len(codes)} codes in {len(labels)} coded rows. Is that the right column?")
     return codes
 
-# %% ../../nbs/18_model.ipynb #38861803
+# %% ../../nbs/18_model.ipynb #ff4c35cb
+def _coded_rows(turns: pd.DataFrame) -> set[tuple[str, str]]:
+    "Each coded utterance with the one before it, which together seldom recur by chance."
+    return set(compress(pairwise(["", *turns["text"]]), is_coded(turns)))
+
+
 def _with_validation(train: pd.DataFrame, val: pd.DataFrame | None, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     if val is not None:
         val = as_turns(val)
         if not is_coded(val).any():
             raise InputError("The validation table has no coded rows. Leave it out, and some will be held out for you.")
+        if _coded_rows(val) <= _coded_rows(train):
+            log.warning("The validation rows are also training rows, so their scores mean nothing.")
         return train, val
     train, val = hold_out(train, seed=seed)
     if is_coded(val).any():
@@ -82,7 +98,7 @@ def _fingerprint(name: str, settings: Settings, *tables: pd.DataFrame) -> str:
         digest.update(json.dumps(rows.to_numpy().tolist()).encode())
     return digest.hexdigest()[:16]
 
-# %% ../../nbs/18_model.ipynb #d9b217b6
+# %% ../../nbs/18_model.ipynb #7d62dc24
 S = TypeVar("S", bound=Settings)
 
 
@@ -94,6 +110,7 @@ class Model(ABC, Generic[S]):
 
     def __init__(self, name: str, settings: S) -> None:
         self.name, self.settings = name, settings
+        self._columns: dict[str, str] = {}  # those that `dpmask train` was told to read
 
     def __repr__(self) -> str:
         return f"<{self.name}, {f'{len(self.labels_)} codes' if hasattr(self, 'labels_') else 'not fitted'}>"
@@ -105,14 +122,20 @@ class Model(ABC, Generic[S]):
 
     def fit(self, train: pd.DataFrame, val: pd.DataFrame | None = None, *, checkpoint: PathLike | None = None) -> Self:
         "Learn from the coded rows. With a `checkpoint` folder, the same call resumes after an interruption."
+        with self._fitting(train, val, checkpoint):
+            return self
+
+    @contextmanager
+    def _fitting(self, train: pd.DataFrame, val: pd.DataFrame | None, checkpoint: PathLike | None) -> Iterator[None]:
+        "Fit, and keep the checkpoint until the block has stored the outcome."
         train = as_turns(train)
         labels = _codes_to_learn(train)
         train, val = _with_validation(train, val, self.settings.seed)
         progress = Checkpoint(checkpoint, _fingerprint(self.name, self.settings, train, val))
         self.history_ = self._fit(train, val, labels, progress)
         self.labels_ = labels
+        yield
         progress.remove()
-        return self
 
     def predict_proba(self, turns: pd.DataFrame) -> pd.DataFrame:
         "A row for each row of `turns`, and a column for each code."
@@ -135,11 +158,12 @@ class Model(ABC, Generic[S]):
         self._check_fitted()
         bundle = self._export()
         bundle.state |= {"name": self.name, "release": __version__, "settings": self.settings.model_dump()}
-        bundle.state |= {"labels": self.labels_, "history": self.history_.to_dict("list")}
+        bundle.state |= {"labels": self.labels_, "history": self.history_.to_dict("list"), "columns": self._columns}
         write_bundle(bundle, folder, "model")
 
     def _load(self, bundle: Bundle) -> None:
         self.labels_, self.history_ = bundle.state["labels"], pd.DataFrame(bundle.state["history"])
+        self._columns = dict(bundle.state.get("columns", {}))
         self._restore(bundle)
 
     def _check_fitted(self) -> None:

@@ -6,7 +6,7 @@
 __all__ = ['FORMAT_VERSIONS', 'Tensors', 'Bundle', 'nest', 'unnest', 'check_destination', 'write_bundle', 'read_versioned',
            'damaged', 'read_bundle']
 
-# %% ../../nbs/12_storage.ipynb #9acbdf94
+# %% ../../nbs/12_storage.ipynb #d97c01ce
 import hashlib
 import json
 import re
@@ -22,7 +22,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 from ..errors import InputError
-from .files import PARTIAL, PathLike, check_writable, replacing
+from .files import PARTIAL, PathLike, check_writable, expanded, replacing
 
 # %% ../../nbs/12_storage.ipynb #2f20b8a4
 FORMAT_VERSIONS = {"model": 1, "checkpoint": 1}
@@ -47,7 +47,7 @@ def unnest(tensors: Tensors, part: str) -> Tensors:
     "The tensors that `nest` put under `part`."
     return {name.removeprefix(f"{part}."): t for name, t in tensors.items() if name.startswith(f"{part}.")}
 
-# %% ../../nbs/12_storage.ipynb #7a6ab63e
+# %% ../../nbs/12_storage.ipynb #39e472f7
 _PART = re.compile(r"[a-z]+-[0-9a-f]{32}\.(safetensors|json)")
 
 
@@ -62,7 +62,7 @@ def _digest(path: Path) -> str:
 
 def check_destination(folder: PathLike, kind: str) -> None:
     "Raise `InputError` unless `folder` can be written, and is new, empty or an earlier save of this `kind`."
-    index = Path(folder).expanduser() / f"{kind}.json"
+    index = expanded(folder) / f"{kind}.json"
     if index.parent.is_file():
         raise InputError(f"{folder} is a file, and a {kind} is saved as a folder. Choose another name.")
     check_writable(index)
@@ -70,11 +70,11 @@ def check_destination(folder: PathLike, kind: str) -> None:
     if not earlier_save and not all(_is_ours(path) for path in index.parent.glob("[!.]*")):
         raise InputError(f"{folder} already holds files that are not a saved {kind}. Choose a new or empty folder.")
 
-# %% ../../nbs/12_storage.ipynb #ecd014ea
+# %% ../../nbs/12_storage.ipynb #75930413
 def write_bundle(bundle: Bundle, folder: PathLike, kind: str) -> None:
     "Store `bundle` in `folder`, in place of any earlier one."
     check_destination(folder, kind)
-    folder, save = Path(folder).expanduser(), uuid4().hex
+    folder, save = expanded(folder), uuid4().hex
     paths = {name: folder / f"{name}-{save}.json" for name in bundle.documents}
     for name, path in paths.items():
         with replacing(path) as temporary:
@@ -114,7 +114,7 @@ def read_versioned(path: Path, kind: str, version: int) -> dict[str, Any]:
         )
     return stored
 
-# %% ../../nbs/12_storage.ipynb #daae2b3f
+# %% ../../nbs/12_storage.ipynb #0839243b
 def damaged(folder: PathLike, kind: str, why: object) -> InputError:
     "The error for a stored bundle that cannot be used."
     return InputError(f"The saved {kind} in {folder} is damaged: {why}. Copy the whole folder again, or train anew.")
@@ -122,7 +122,7 @@ def damaged(folder: PathLike, kind: str, why: object) -> InputError:
 
 def read_bundle(folder: PathLike, kind: str) -> Bundle:
     "The bundle in `folder`, with every file checked."
-    folder = Path(folder).expanduser()
+    folder = expanded(folder)
     index = read_versioned(folder / f"{kind}.json", kind, FORMAT_VERSIONS[kind])
     try:
         paths = {name: folder / Path(file["name"]).name for name, file in index["files"].items()}

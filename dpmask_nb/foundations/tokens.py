@@ -26,7 +26,7 @@ class Token(NamedTuple):
     word: int = NO_WORD
     in_target: bool = False
 
-# %% ../../nbs/14_tokens.ipynb #fe2e7a61
+# %% ../../nbs/14_tokens.ipynb #407f2709
 class WindowTokenizer:
     "Turns a window into at most `max_tokens` tokens."
 
@@ -51,6 +51,11 @@ class WindowTokenizer:
             ids = self.tokenizer.encode(spelt_out, add_special_tokens=False).ids if spelt_out else [id]
             tokens += [(id, start, end) for id in ids]
         return tokens
+
+    def unknown_share(self, texts: Sequence[str]) -> float:
+        "The share of the characters in `texts` that the vocabulary has no token for."
+        spans = [{(start, end) for id, start, end in self.plain(text) if id in self.controls} for text in texts]
+        return sum(end - start for unknown in spans for start, end in unknown) / max(sum(map(len, texts)), 1)
 
     def _turn(self, window: Window, turn: int, first_word: int) -> list[Token]:
         spans, tokens = window.spans[turn], []

@@ -19,7 +19,7 @@ from .classifier import Classifier, Examples, judge, train_classifier
 from .maskers import Masker, RandomMasker, WordMasker, draw_masks, train_masker
 from .memory import WorkingMemory
 
-# %% ../../nbs/23_algorithm.ipynb #c0fad6af
+# %% ../../nbs/23_algorithm.ipynb #9beeb2d0
 class MaskingSettings(Settings):
     "The settings of ft5, r-ft5 and dp-ft5."
 
@@ -30,24 +30,22 @@ class MaskingSettings(Settings):
     epochs: int = Field(1, ge=1, description="Passes of the final classifier in each round")
     patience: int = Field(3, ge=1, description="Stop after this many rounds with no better validation MCC")
     batch_size: int = Field(16, ge=1, description="Rows in each update")
-    learning_rate: float | None = Field(None, gt=0, description="AdamW's peak. None: tuned for T5, or else 0.00005")
+    learning_rate: float | None = Field(None, gt=0, description="AdamW's peak. None: 0.0005 for T5, or else 0.00005")
     dropout: float = Field(0.1, ge=0, lt=1, description="For the backbone's dropout layers")
     mask_rate: float = Field(0.15, gt=0, lt=1, description="The chance of hiding a word at random")
     max_mask_rate: float = Field(0.3, gt=0, le=1, description="A ceiling on the learned masker's rate in a window")
     masked_validation: bool = Field(True, description="Validate on text that the learned masker has masked")
 
-# %% ../../nbs/23_algorithm.ipynb #0361bc7a
+# %% ../../nbs/23_algorithm.ipynb #4e633afb
 class NoMasking:
     "The loop itself, with a masker that hides nothing. Other strategies override `make_masker` and `reflect`."
-
-    t5_rate = 5e-4
 
     def __init__(
         self, encoder: Encoder, train: Examples, val: Examples, settings: MaskingSettings, runtime: Runtime
     ) -> None:
         self.train, self.val, self.settings, self.runtime = train, val, settings, runtime
         is_t5 = "t5" in encoder.transformer.config.model_type
-        self.learning_rate = settings.learning_rate or (self.t5_rate if is_t5 else 5e-5)
+        self.learning_rate = settings.learning_rate or (5e-4 if is_t5 else 5e-5)
         self.parts: dict[str, Resumable] = {}  # what a checkpoint holds
         self.masker = self.make_masker(encoder, settings)
         self.classifier = self.trainer("classifier", Classifier(encoder, sorted(set(train.labels))))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MaskingModel']
 
-# %% ../../nbs/25_masking_model.ipynb #71197a63
+# %% ../../nbs/25_masking_model.ipynb #633ad7c8
 from dataclasses import replace
 from itertools import compress
 
@@ -17,6 +17,7 @@ from torch import nn
 
 from ..data.context import Window, make_windows
 from ..data.turns import is_codable
+from ..errors import log
 from ..foundations.backbones import describe_backbone, load_backbone, rebuild_backbone
 from ..foundations.checkpoints import Checkpoint, run_rounds
 from ..foundations.devices import seeded
@@ -28,7 +29,7 @@ from .classifier import Classifier, Examples, classify
 from .explanations import Explanation
 from .maskers import Masker, likeliest_masks
 
-# %% ../../nbs/25_masking_model.ipynb #da8a2541
+# %% ../../nbs/25_masking_model.ipynb #c8e71634
 def _kept(classifier: Classifier, masker: Masker) -> nn.Module:
     return nn.ModuleDict({"classifier": classifier, "masker": masker})
 
@@ -46,6 +47,8 @@ class MaskingModel(Model[MaskingSettings]):
         with seeded(runtime.device, settings.seed):
             encoder = load_backbone(settings.backbone, settings.max_tokens, settings.dropout)
             strategy = self.strategy(encoder, taught, held, settings, runtime)
+        if (unknown := encoder.tokenizer.unknown_share(train["text"].tolist()[:2000])) > 0.2:
+            log.warning(f"{settings.backbone} cannot read {unknown:.0%} of this text. Set a backbone for its language.")
         classifier, masker = strategy.classifier.network, strategy.masker
         history = run_rounds(
             strategy.play,

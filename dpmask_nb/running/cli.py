@@ -14,11 +14,11 @@ from collections.abc import Sequence
 from .. import __version__
 from ..errors import InputError
 
-# %% ../../nbs/64_cli.ipynb #0204a76c
+# %% ../../nbs/64_cli.ipynb #74c1e115
 def _add_sheets(command: ArgumentParser) -> None:
     command.add_argument("files", nargs="+", metavar="FILES", help="CSV, TSV or XLSX files, or folders of them")
     sheets = command.add_argument_group(
-        "reading the sheets", "Columns are found by their usual names, unless named here."
+        "reading the sheets", "Columns are found by their usual names, unless named here or when the model was trained."
     )
     sheets.add_argument("--text", metavar="COLUMN", help="what was said")
     sheets.add_argument("--label", metavar="COLUMN", help="the codes")
@@ -84,7 +84,7 @@ def _parser() -> ArgumentParser:
     _add_settings(command("demo", "train on the built-in sample, and show scores and masks"))
     return parser
 
-# %% ../../nbs/64_cli.ipynb #5d889646
+# %% ../../nbs/64_cli.ipynb #f867a2ec
 def main(argv: Sequence[str] | None = None) -> int:
     "Run `dpmask`, and return its exit status."
     args = _parser().parse_args(argv)
@@ -94,7 +94,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         from dpmask_nb.running import commands
 
         getattr(commands, args.command)(args)
-    except InputError as error:
+    except (InputError, OSError) as error:
         print(f"dpmask: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

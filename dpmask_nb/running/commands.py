@@ -5,70 +5,88 @@
 # %% auto #0
 __all__ = ['train', 'label', 'evaluate', 'demo']
 
-# %% ../../nbs/63_commands.ipynb #d5dd9694
+# %% ../../nbs/63_commands.ipynb #53931253
 import json
 from argparse import Namespace
-from pathlib import Path
+from functools import partial
 
 import pandas as pd
 
 from ..data.reading import read_turns, sheets_to_turns, sheets_with_text
 from ..data.sample import load_sample
-from ..data.sheets import read_sheets
+from ..data.sheets import Sheet, header_key, read_sheets
 from ..data.splits import leave_one_group_out
-from ..data.turns import is_coded
+from ..data.turns import COLUMNS, is_coded
 from ..errors import InputError, log
 from ..foundations import metrics
+from ..foundations.files import expanded
 from ..foundations.model import likeliest
 from ..foundations.storage import check_destination
 from ..models.named import build_model, load_model
-from .writing import check_output, write_coded
+from .writing import check_not_a_transcript, check_output, write_coded
 
-# %% ../../nbs/63_commands.ipynb #34e56d41
-def _read(paths: list[str], args: Namespace) -> pd.DataFrame:
-    return read_turns(paths, args.text, args.label, args.speaker, args.dialogue, encoding=args.encoding)
+# %% ../../nbs/63_commands.ipynb #f5e35622
+def _named_columns(args: Namespace) -> dict[str, str]:
+    return {role: getattr(args, role) for role in COLUMNS if getattr(args, role) is not None}
 
 
 def _print_scores(scores: dict[str, float]) -> None:
     for key, name in {"accuracy": "Accuracy", "macro_f1": "Macro F1", "mcc": "MCC", "kappa": "Kappa"}.items():
         print(f"  {name:<9}{scores[key]:6.3f}")
 
-# %% ../../nbs/63_commands.ipynb #496399f8
+# %% ../../nbs/63_commands.ipynb #054fddd5
 def train(args: Namespace) -> None:
     "Learn from coded sheets, and save the model."
     model = build_model(args.model, dict(args.settings))
     check_destination(args.out, "model")
-    turns, val = _read(args.files, args), _read(args.val, args) if args.val else None
+    model._columns = _named_columns(args)
+    text, label, speaker, dialogue = args.text, args.label, args.speaker, args.dialogue
+    read = partial(read_turns, text=text, label=label, speaker=speaker, dialogue=dialogue, encoding=args.encoding)
+    turns, val = read(args.files), read(args.val) if args.val else None
     try:
-        model.fit(turns, val, checkpoint=f"{Path(args.out).expanduser().resolve()}.checkpoint")
+        with model._fitting(turns, val, f"{expanded(args.out).resolve()}.checkpoint"):
+            model.save(args.out)
     except KeyboardInterrupt:
         log.warning("\nRun the same command again to resume from the last finished round.")
         raise
-    model.save(args.out)
     counts = turns["label"][is_coded(turns)].value_counts()
     print(f"Learned {len(counts)} codes from {counts.sum():,} coded rows:")
     for code, count in counts.items():
         print(f"{count:>8,}  {code}")
     print(f"Saved {model.name} in {args.out}.")
 
-# %% ../../nbs/63_commands.ipynb #6b522676
+# %% ../../nbs/63_commands.ipynb #a74df00b
+def _read_for(learned: dict[str, str], named: dict[str, str], args: Namespace) -> tuple[list[Sheet], pd.DataFrame]:
+    "The sheets and their turns, by the columns `named` now, or else those `learned` from, or else the usual ones."
+    text = (learned | named).get("text")
+    sheets = sheets_with_text(read_sheets(args.files, text, encoding=args.encoding), text)
+    headers = [{"", *map(header_key, sheet.cells.columns)} for sheet in sheets]
+    found = {role: name for role, name in learned.items() if all(header_key(name) in keys for keys in headers)}
+    for role in sorted(learned.keys() - found.keys() - named.keys()):
+        log.warning(f"Not every sheet has the {role} column {learned[role]!r}, so the usual names are tried instead.")
+    columns = found | named
+    sheets = sheets_with_text(sheets, columns.get("text"))
+    return sheets, sheets_to_turns(sheets, **columns)
+
+
 def label(args: Namespace) -> None:
     "Write the sheets again, with a predicted code and its probability on each row."
     check_output(args.out, args.files)
-    sheets = sheets_with_text(read_sheets(args.files, encoding=args.encoding), args.text)
-    turns = sheets_to_turns(sheets, args.text, args.label or "", args.speaker, args.dialogue)
-    probabilities = load_model(args.saved, device=args.device).predict_proba(turns)
+    model = load_model(args.saved, device=args.device)
+    sheets, turns = _read_for(model._columns, {"label": ""} | _named_columns(args), args)
+    check_not_a_transcript(args.out, args.text or model._columns.get("text"))
+    probabilities = model.predict_proba(turns)
     predicted = likeliest(probabilities)
     write_coded(sheets, predicted, probabilities.max(axis=1), args.out, verbatim=args.verbatim)
     print(f"Coded {predicted.notna().sum():,} rows, and wrote them to {args.out}.")
 
-# %% ../../nbs/63_commands.ipynb #5072d288
+# %% ../../nbs/63_commands.ipynb #44368358
 def evaluate(args: Namespace) -> None:
     "Score a saved model against people's codes."
-    turns = _read(args.files, args)
+    model = load_model(args.saved, device=args.device)
+    _, turns = _read_for(model._columns, _named_columns(args), args)
     if not is_coded(turns).any():
         raise InputError("There are no coded rows to score. If the codes are there, name their column (--label).")
-    model = load_model(args.saved, device=args.device)
     if unseen := sorted(set(turns["label"][is_coded(turns)]) - set(model.labels_)):
         log.warning(f"The model never learned {', '.join(map(repr, unseen))}, so rows with those codes count as wrong.")
     scores = metrics.evaluate(turns["label"], model.predict(turns))

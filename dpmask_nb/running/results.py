@@ -5,28 +5,27 @@
 # %% auto #0
 __all__ = ['RESULT_VERSION', 'read_result', 'as_keywords', 'run_experiment']
 
-# %% ../../nbs/62_results.ipynb #1d6d7ad2
+# %% ../../nbs/62_results.ipynb #90ede770
 import json
 import time
-from pathlib import Path
 from typing import Any
 
 from ..data.corpora import load_corpus
 from ..data.turns import is_coded
 from ..errors import InputError
-from ..foundations.files import PathLike, check_writable, replacing
+from ..foundations.files import PathLike, check_writable, expanded, replacing
 from ..foundations.metrics import evaluate
 from ..foundations.storage import read_versioned
 from ..models.named import build_model
 from .environment import describe_hardware, describe_versions, peak_memory_gb
 
-# %% ../../nbs/62_results.ipynb #28fe1dad
+# %% ../../nbs/62_results.ipynb #41ea6113
 RESULT_VERSION = 1
 
 
 def read_result(path: PathLike) -> dict[str, Any]:
     "The result that the experiment notebook wrote to `path`."
-    return read_versioned(Path(path).expanduser(), "result", RESULT_VERSION)
+    return read_versioned(expanded(path), "result", RESULT_VERSION)
 
 
 def _write_result(result: dict[str, Any], path: PathLike) -> None:
@@ -45,7 +44,7 @@ def as_keywords(name: str, value: object) -> dict[str, Any]:
         raise InputError(f"{name} must map names to values, not be {value!r}.")
     return value
 
-# %% ../../nbs/62_results.ipynb #835ace00
+# %% ../../nbs/62_results.ipynb #a87e8360
 def run_experiment(
     corpus: str,
     model: str,
@@ -56,7 +55,7 @@ def run_experiment(
     corpus_options: dict[str, Any],
 ) -> dict[str, Any]:
     "Fit `model` on a `fraction` of `corpus`, score it on the test set, and write the result to `out`."
-    start, out = time.perf_counter(), Path(out).expanduser()
+    start, out = time.perf_counter(), expanded(out)
     if repeated := ({"seed"} & settings.keys()) | ({"name", "fraction"} & corpus_options.keys()):
         raise InputError(f"{repeated.pop()} is a parameter of its own. Do not give it again among the keywords.")
     learner = build_model(model, settings | {"seed": seed})
@@ -65,26 +64,26 @@ def run_experiment(
         read_result(out)  # only an earlier result may be replaced
     data = load_corpus(corpus, fraction, **corpus_options)
 
-    learner.fit(data.train, data.val, checkpoint=f"{out}.checkpoint")
-    predicted = learner.predict(data.test)
-    result = {
-        "format": "dpmask-result",
-        "version": RESULT_VERSION,
-        "corpus": corpus,
-        "fraction": fraction,
-        "corpus_options": corpus_options,
-        "model": learner.name,
-        "seed": learner.settings.seed,
-        "settings": learner.settings.model_dump(),
-        "rows": {split: int(is_coded(getattr(data, split)).sum()) for split in ("train", "val", "test")},
-        "scores": evaluate(data.test["label"], predicted),
-        "fit_seconds": float(learner.history_["seconds"].sum()),
-        "seconds": time.perf_counter() - start,
-        "peak_memory_gb": peak_memory_gb(),
-        "versions": describe_versions(),
-        "hardware": describe_hardware(learner.runtime),
-        "history": learner.history_.to_dict("list"),
-        "predictions": [code if isinstance(code, str) else None for code in predicted],
-    }
-    _write_result(result, out)
+    with learner._fitting(data.train, data.val, f"{out}.checkpoint"):
+        predicted = learner.predict(data.test)
+        result = {
+            "format": "dpmask-result",
+            "version": RESULT_VERSION,
+            "corpus": corpus,
+            "fraction": fraction,
+            "corpus_options": corpus_options,
+            "model": learner.name,
+            "seed": learner.settings.seed,
+            "settings": learner.settings.model_dump(),
+            "rows": {split: int(is_coded(getattr(data, split)).sum()) for split in ("train", "val", "test")},
+            "scores": evaluate(data.test["label"], predicted),
+            "fit_seconds": float(learner.history_["seconds"].sum()),
+            "seconds": time.perf_counter() - start,
+            "peak_memory_gb": peak_memory_gb(),
+            "versions": describe_versions(),
+            "hardware": describe_hardware(learner.runtime),
+            "history": learner.history_.to_dict("list"),
+            "predictions": [code if isinstance(code, str) else None for code in predicted],
+        }
+        _write_result(result, out)
     return result
