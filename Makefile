@@ -46,8 +46,12 @@ export: $(VENV)/.installed-dev  ## Write the package from the notebooks
 
 docs: $(VENV)/.installed-dev  ## Render the site into _docs, and README.md from nbs/index.ipynb
 	@command -v quarto >/dev/null || { echo "The docs need Quarto: https://quarto.org/docs/get-started/"; exit 1; }
-	$(BIN)/nbdev-readme
+	rm -rf _proc
 	$(BIN)/nbdev-docs
+	$(BIN)/nbdev-readme
+	@# The site's links start in nbs/, and the README lies one folder up.
+	$(BIN)/python -c "import pathlib, re; f = pathlib.Path('README.md'); \
+		f.write_text(re.sub(r'\]\((?!nbs/|https?:|#)(\./)?', '](nbs/', f.read_text('utf-8')), 'utf-8')"
 
 # A run that has its result is skipped, and one that was killed resumes. Delete a result to run it again.
 RESULTS := nbs/experiments/results

@@ -11,6 +11,7 @@ from sklearn.metrics import matthews_corrcoef
 import dpmask_nb as dp
 
 NOTEBOOK = Path(__file__).parents[1] / "nbs" / "experiments" / "run.ipynb"
+RESULTS = NOTEBOOK.parent / "results"
 
 
 def papermill(folder, **parameters):
@@ -50,3 +51,10 @@ def test_a_bad_parameter_stops_the_run(tmp_path, parameters, message):
     assert run.returncode != 0 and message in run.stderr
     assert sorted(path.name for path in tmp_path.iterdir()) == ["executed.ipynb", "mine.json"]
     assert (tmp_path / "mine.json").read_text() == "{}"
+
+
+@pytest.mark.parametrize("path", sorted(RESULTS.glob("*/*.json")), ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_published_scores_follow_from_their_predictions(path, corpora):
+    result = dp.read_result(path)
+    test = dp.load_corpus(result["corpus"], **result["corpus_options"]).test
+    assert dp.evaluate(test["label"], result["predictions"]) == pytest.approx(result["scores"])
