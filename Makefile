@@ -28,7 +28,7 @@ check-export: $(VENV)/.installed-dev
 
 # One thread each, because notebooks run side by side.
 notebooks: $(VENV)/.installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/nbdev-test --do_print
+	OMP_NUM_THREADS=1 $(BIN)/nbdev-test --do-print
 
 pytest: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest
