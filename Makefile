@@ -5,7 +5,7 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 BIN := $(abspath $(VENV))/bin
 SETUP := settings.ini pyproject.toml setup.py constraints.txt
 
-.PHONY: demo test lint check-export notebooks pytest gpu-test lab export docs oasis
+.PHONY: demo test lint check-export notebooks pytest gpu-test lab export docs oasis crf-asn tagger
 
 demo: $(VENV)/.installed  ## Train on the sample, code a held-out group, and show scores and masks
 	$(BIN)/dpmask demo
@@ -55,19 +55,44 @@ docs: $(VENV)/.installed-dev  ## Render the site into _docs, and README.md from 
 
 # A run that has its result is skipped, and one that was killed resumes. Delete a result to run it again.
 RESULTS := nbs/experiments/results
+RUN = mkdir -p runs && $(BIN)/papermill --log-output --no-progress-bar -p seed $(subst .,,$(suffix $*)) -p out $@ \
+	nbs/experiments/run.ipynb
+
 oasis: $(foreach seed,0 1 2,$(foreach model,dp-ft5 ft5 r-ft5,$(RESULTS)/oasis/$(model).$(seed).json))
 
 $(RESULTS)/oasis/%.json: | $(VENV)/.installed
-	@mkdir -p runs
-	$(BIN)/papermill nbs/experiments/run.ipynb runs/oasis-$*.ipynb --log-output --no-progress-bar \
-		-p corpus oasis -p fraction 0.05 -p model $(basename $*) -p seed $(subst .,,$(suffix $*)) -p out $@
+	$(RUN) runs/oasis-$*.ipynb -p corpus oasis -p fraction 0.05 -p model $(basename $*)
+
+ABLATIONS := full crf svm word-embedding context-state memory-network utterance-embedding
+crf-asn: $(RESULTS)/crf-asn/mrda.0.json $(RESULTS)/swda_chain.json \
+	$(foreach seed,0 1 2,$(foreach name,$(ABLATIONS),$(RESULTS)/ablations/$(name).$(seed).json))
+
+$(RESULTS)/crf-asn/%.json: | $(VENV)/.installed
+	$(RUN) runs/$*.ipynb -p corpus $(basename $*) -p fraction 1 -p model crf-asn -p save runs/$*
+
+$(RESULTS)/swda_chain.json: | $(RESULTS)/crf-asn/swda.0.json
+	$(BIN)/papermill nbs/experiments/chain.ipynb runs/chain.ipynb -p model runs/swda.0 -p out $@
+
+$(RESULTS)/ablations/%.json: | $(VENV)/.installed
+	$(RUN) runs/ablation-$*.ipynb -p corpus swda -p fraction 0.1 -p model crf-asn -p settings "$$($(BIN)/python -c \
+		'import json; from dpmask_nb.structure.network import ABLATIONS; print(json.dumps(ABLATIONS["$(basename $*)"]))')"
 
 $(VENV)/.installed: $(SETUP)
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable .
+	$(MAKE) --no-print-directory tagger
 	touch $@
 
 $(VENV)/.installed-dev: $(SETUP)
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(MAKE) --no-print-directory tagger
 	touch $@ $(VENV)/.installed
+
+# spaCy's pipelines are not on PyPI. This takes conda-forge's copy if there is a micromamba, and else asks spaCy.
+tagger:
+	@$(BIN)/python -m pip show --quiet en_core_web_sm 2>/dev/null || if command -v micromamba >/dev/null; then \
+		micromamba create --yes --quiet --no-deps --prefix $(abspath $(VENV))/tagger -c conda-forge 'spacy-model-en_core_web_sm=3.8' && \
+		find $(VENV)/tagger -name 'en_core_web_sm*' -prune -exec cp -R {} $(VENV)/lib/python*/site-packages ';' && \
+		rm -r $(VENV)/tagger; \
+	else $(BIN)/python -m spacy download en_core_web_sm; fi

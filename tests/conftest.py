@@ -29,7 +29,7 @@ def backbone(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def quick(backbone, device):
-    """Settings under which any masking model learns the toy corpus in a second or two."""
+    """Settings under which any model learns the toy corpus in a second or two."""
     return {"backbone": backbone, "device": device, "learning_rate": 0.01, "rounds": 4, "epochs": 2, "progress": False}
 
 

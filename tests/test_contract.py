@@ -1,7 +1,11 @@
 """What every named model must do."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
+import papermill
 import pytest
 import torch
 from sklearn.metrics import accuracy_score
@@ -9,9 +13,13 @@ from sklearn.metrics import accuracy_score
 import dpmask_nb as dp
 from dpmask_nb.foundations.checkpoints import Checkpoint
 from dpmask_nb.foundations.toys import toy_turns
+from dpmask_nb.running.cli import main
 
 pytestmark = pytest.mark.training
+NOTEBOOK = Path(__file__).parents[1] / "nbs" / "experiments" / "run.ipynb"
 TRAIN, VAL, TEST = toy_turns(300), toy_turns(40, seed=1), toy_turns(60, seed=2)
+TEXTS = ["", "   ", "?!", "🐝🐝 ❤️", "bees " * 5000, "x" * 20000, "[MASK] [SEP] </s>", "蜂が死んだ", None]
+AWKWARD = pd.DataFrame({"dialogue": "odd", "speaker": "A", "text": TEXTS, "label": "None"})
 
 
 @pytest.fixture(scope="module", params=[name for name in dp.list_models() if name != "default"])
@@ -35,9 +43,11 @@ def test_default_is_dual_process():
 
 
 def test_learns_on_the_device_asked_for(name, quick, device):
-    model = dp.make_model(name, **quick | {"context": 0, "epochs": 3}).fit(TRAIN, VAL)
+    no_context = {"context": 0} if hasattr(dp.make_model(name).settings, "context") else {}
+    model = dp.make_model(name, **quick | no_context | {"epochs": 3}).fit(TRAIN, VAL)
     assert accuracy_score(TEST["label"], model.predict(TEST)) > 0.9  # the lures alone give 0.5
-    assert next(model.classifier_.parameters()).device.type == device
+    networks = [part for part in vars(model).values() if isinstance(part, torch.nn.Module)]
+    assert {weight.device.type for network in networks for weight in network.parameters()} == {device}
 
 
 def test_probabilities_agree_with_predictions_and_keep_the_index(model):
@@ -46,8 +56,20 @@ def test_probabilities_agree_with_predictions_and_keep_the_index(model):
     assert list(probabilities.columns) == ["ask", "tell", "urge"]
     assert probabilities.index.equals(turns.index) and predicted.index.equals(turns.index)
     assert np.allclose(probabilities.sum(axis=1), 1)
-    assert probabilities.idxmax(axis=1).tolist() == predicted.tolist()
-    assert model.explain(turns).table["predicted"].tolist() == predicted.tolist()
+    # A chain's best path may leave out a row's likeliest code, but only in a close call.
+    clear = probabilities.max(axis=1) > (0.7 if hasattr(model, "transitions_") else 0)
+    assert clear.mean() > 0.5 and probabilities.idxmax(axis=1)[clear].tolist() == predicted[clear].tolist()
+
+
+def test_explanations_follow_the_predictions(model, tmp_path, device):
+    if not hasattr(model, "explain"):
+        pytest.skip("this model has no masks to show")
+    turns = TEST.set_axis([7] * 30 + list(range(100, 70, -1)))
+    assert model.explain(turns).table["predicted"].tolist() == model.predict(turns).tolist()
+    assert model.explain(TEST.assign(codable=np.arange(60) % 2 == 1)).table.index.tolist() == TEST.index[1::2].tolist()
+    assert len(model.explain(TEST[:0]).table) == 0 and len(model.explain(AWKWARD).table) == len(AWKWARD)
+    model.save(tmp_path / "model")
+    assert dp.load_model(tmp_path / "model", device=device).explain(TEST).table.equals(model.explain(TEST).table)
 
 
 def test_prediction_never_reads_labels(model):
@@ -74,12 +96,11 @@ def test_rows_that_are_not_codable_give_context_only(model):
     assert model.predict(partial).notna().tolist() == codable.tolist()
     pd.testing.assert_frame_equal(model.predict_proba(partial)[codable], model.predict_proba(TEST)[codable], atol=1e-5)
     assert model.predict(TEST.assign(codable=False)).isna().all()
-    assert model.explain(partial).table.index.tolist() == TEST.index[codable].tolist()
 
 
 def test_no_rows_give_no_predictions(model):
     assert model.predict_proba(TEST[:0]).shape == (0, 3)
-    assert len(model.predict(TEST[:0])) == len(model.explain(TEST[:0]).table) == 0
+    assert len(model.predict(TEST[:0])) == 0
 
 
 def test_the_seed_decides_the_model(name, model, quick, device):
@@ -97,7 +118,6 @@ def test_saving_and_loading_changes_nothing(model, tmp_path, device):
     assert {path.suffix for path in (tmp_path / "model").iterdir()} == {".json", ".safetensors"}
     loaded = dp.load_model(tmp_path / "model", device=device)
     assert loaded.predict_proba(TEST).equals(model.predict_proba(TEST))
-    assert loaded.explain(TEST).table.equals(model.explain(TEST).table)
     assert loaded.history_.equals(model.history_)
     assert loaded.settings.model_dump() == model.settings.model_dump()
     on_cpu = dp.load_model(tmp_path / "model", device="cpu")
@@ -123,13 +143,10 @@ def test_an_interrupted_fit_resumes_and_ends_the_same(name, model, quick, device
 
 
 def test_awkward_rows_and_codes_work(name, quick):
-    texts = ["", "   ", "?!", "🐝🐝 ❤️", "bees " * 5000, "x" * 20000, "[MASK] [SEP] </s>", "蜂が死んだ", None]
-    awkward = pd.DataFrame({"dialogue": "odd", "speaker": "A", "text": texts, "label": "None"})
-    train = pd.concat([TRAIN[:40], awkward, TRAIN[40:41].assign(label="once"), TRAIN[41:50].assign(label=None)])
+    train = pd.concat([TRAIN[:40], AWKWARD, TRAIN[40:41].assign(label="once"), TRAIN[41:50].assign(label=None)])
     model = dp.make_model(name, **quick | {"rounds": 2}).fit(train, VAL.replace({"label": {"ask": "only in val"}}))
     assert model.labels_ == ["None", "ask", "once", "tell", "urge"]
-    assert np.allclose(model.predict_proba(awkward).sum(axis=1), 1)
-    assert len(model.explain(awkward).table) == len(awkward)
+    assert np.allclose(model.predict_proba(AWKWARD).sum(axis=1), 1)
 
 
 @pytest.mark.parametrize("text", [["who", "saw"], ["who", ""]])
@@ -154,6 +171,36 @@ def test_two_rows_are_enough(name, quick, text, caplog):
 def test_doubtful_data_gets_one_notice(name, quick, train, val, notice, caplog):
     dp.make_model(name, **quick | {"rounds": 1, "epochs": 1}).fit(train[:40], val)
     assert notice in caplog.text and len(caplog.records) == bool(notice)
+
+
+def test_a_partly_coded_sheet_goes_through_the_command_line(name, quick, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    sheet = toy_turns(450)
+    sheet.assign(label=sheet["label"].mask(sheet.index % 3 == 0)).to_excel("coded.xlsx", index=False)
+    TEST.to_csv("new.csv", index=False)
+    flags = [f"--set={key}={value}" for key, value in (quick | {"epochs": 3}).items()]
+    assert main(["train", "coded.xlsx", "--model", name, "--out", "model", *flags]) == 0
+    assert main(["label", "model", "new.csv", "--out", "out.csv"]) == 0
+    out, loaded = pd.read_csv("out.csv"), dp.load_model("model")
+    assert loaded.name == name and loaded.labels_ == ["ask", "tell", "urge"]
+    assert out["predicted_code"].tolist() == loaded.predict(TEST).tolist()
+    rows = loaded.predict_proba(TEST).iterrows()
+    chosen = [row[code] for code, (_, row) in zip(out["predicted_code"], rows, strict=True)]
+    assert out["probability"].tolist() == pytest.approx(chosen, abs=0.005)
+    capsys.readouterr()
+    assert main(["evaluate", "model", "new.csv", "--json"]) == 0
+    accuracy = json.loads(capsys.readouterr().out)["accuracy"]
+    assert accuracy == pytest.approx(accuracy_score(TEST["label"], out["predicted_code"])) and accuracy > 0.6
+
+
+def test_it_runs_from_papermill(name, quick, tmp_path):
+    settings = json.dumps(quick | {"rounds": 1, "epochs": 1})
+    parameters = {"corpus": "sample", "model": name, "fraction": 0.2, "settings": settings}
+    papermill.execute_notebook(
+        NOTEBOOK, tmp_path / "executed.ipynb", parameters | {"out": "result.json", "save": "model"}, cwd=tmp_path
+    )
+    result, kept = dp.read_result(tmp_path / "result.json"), dp.load_model(tmp_path / "model", device=quick["device"])
+    assert result["model"] == name and result["predictions"] == kept.predict(dp.load_corpus("sample").test).tolist()
 
 
 def test_misuse_gets_a_message(name, quick, tmp_path):

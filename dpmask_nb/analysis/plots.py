@@ -26,20 +26,23 @@ def theme() -> Iterator[None]:
 
 # %% ../../nbs/50_plots.ipynb #81fe21ab
 def plot_history(model: Model[Any]) -> Figure:
-    "A fitted model's validation scores and masking rate by round. A dotted line marks the round that was kept."
+    "A fitted model's validation scores by round, beside its masking rate or else its training loss."
     model._check_fitted()
     history = model.history_.set_index("round")
     names = {"val_accuracy": "Accuracy", "val_macro_f1": "Macro F1", "val_mcc": "MCC"}
     with theme():
-        figure, (scores, masks) = plt.subplots(1, 2, figsize=(9, 3.3), sharex=True, layout="constrained")
+        figure, (scores, other) = plt.subplots(1, 2, figsize=(9, 3.3), sharex=True, layout="constrained")
         sns.lineplot(history[list(names)].rename(columns=names), markers=True, dashes=False, ax=scores)
-        sns.lineplot(history["mask_rate"], marker="o", color="0.3", clip_on=False, ax=masks)
+        shown = history["mask_rate" if "mask_rate" in history else "train_loss"]
+        sns.lineplot(shown, marker="o", color="0.3", clip_on=False, ax=other)
         scores.set(xlabel="Round", ylabel="Validation score")
-        masks.set(xlabel="Round", ylabel="Words hidden", ylim=(0, max(1.2 * history["mask_rate"].max(), 0.1)))
-        masks.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-        masks.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-        masks.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-        for axes in (scores, masks):
+        other.set(xlabel="Round", ylabel="Training loss", ylim=(0, max(1.2 * shown.max(), 0.1)))
+        if "mask_rate" in history:
+            other.set(ylabel="Words hidden")
+            other.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+            other.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+        other.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        for axes in (scores, other):
             axes.axvline(history.index[history["best"]][0], color="0.3", linestyle=":")
     plt.close(figure)  # or a notebook would show it twice
     return figure

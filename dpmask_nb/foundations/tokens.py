@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['HIDDEN', 'SAME_SPEAKER', 'NEW_SPEAKER', 'NO_WORD', 'Token', 'WindowTokenizer', 'hide', 'Batch', 'collate']
 
-# %% ../../nbs/14_tokens.ipynb #7881d390
+# %% ../../nbs/14_tokens.ipynb #7c80e1a1
 from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import accumulate
@@ -15,6 +15,7 @@ import torch
 from tokenizers import Tokenizer
 
 from ..data.context import Mask, Window
+from ..errors import log
 
 # %% ../../nbs/14_tokens.ipynb #d7ac162d
 HIDDEN, SAME_SPEAKER, NEW_SPEAKER = -1, -2, -3
@@ -26,7 +27,7 @@ class Token(NamedTuple):
     word: int = NO_WORD
     in_target: bool = False
 
-# %% ../../nbs/14_tokens.ipynb #407f2709
+# %% ../../nbs/14_tokens.ipynb #57d56e69
 class WindowTokenizer:
     "Turns a window into at most `max_tokens` tokens."
 
@@ -52,10 +53,13 @@ class WindowTokenizer:
             tokens += [(id, start, end) for id in ids]
         return tokens
 
-    def unknown_share(self, texts: Sequence[str]) -> float:
-        "The share of the characters in `texts` that the vocabulary has no token for."
+    def check_readable(self, texts: Sequence[str], backbone: str) -> None:
+        "Warn if the vocabulary has no token for many of the characters in the first of the `texts`."
+        texts = texts[:2000]
         spans = [{(start, end) for id, start, end in self.plain(text) if id in self.controls} for text in texts]
-        return sum(end - start for unknown in spans for start, end in unknown) / max(sum(map(len, texts)), 1)
+        share = sum(end - start for unknown in spans for start, end in unknown) / max(sum(map(len, texts)), 1)
+        if share > 0.2:
+            log.warning(f"{backbone} cannot read {share:.0%} of this text. Set a backbone for its language.")
 
     def _turn(self, window: Window, turn: int, first_word: int) -> list[Token]:
         spans, tokens = window.spans[turn], []

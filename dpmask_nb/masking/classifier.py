@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Examples', 'Classifier', 'train_classifier', 'classify', 'judge']
 
-# %% ../../nbs/21_classifier.ipynb #163db009
+# %% ../../nbs/21_classifier.ipynb #adf758eb
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -19,9 +19,8 @@ from torch.nn import functional as F
 from ..data.context import Mask, Window, make_windows
 from ..data.turns import is_coded
 from ..foundations.backbones import Encoder
-from ..foundations.checkpoints import Scores
+from ..foundations.checkpoints import Scores, validation_scores
 from ..foundations.devices import Runtime
-from ..foundations.metrics import evaluate
 from ..foundations.tokens import collate, hide
 from ..foundations.training import Round, Rows, Trainer, batches_by_length, with_progress
 
@@ -94,14 +93,12 @@ def classify(
         probabilities[rows] = logits.cpu().double().softmax(-1).numpy()
     return probabilities
 
-# %% ../../nbs/21_classifier.ipynb #51f6eadc
+# %% ../../nbs/21_classifier.ipynb #1ecea2ec
 def judge(
     classifier: Classifier, examples: Examples, runtime: Runtime, masks: Sequence[Mask] | None = None
 ) -> tuple[list[bool], Scores]:
     "Whether each example is classified correctly, and the scores and loss over them all."
     probabilities = classify(classifier, examples.windows, runtime, masks)
-    codes, true = np.array(classifier.labels), np.array(examples.labels)
-    predicted = codes[probabilities.argmax(axis=1)]
-    chance_of_truth = (probabilities * (true[:, None] == codes)).sum(axis=1)
-    loss = -np.log(chance_of_truth.clip(1e-9)).mean()
-    return (predicted == true).tolist(), evaluate(true, predicted) | {"loss": float(loss)}
+    chosen = probabilities.argmax(axis=1)
+    correct = [classifier.labels[code] == true for code, true in zip(chosen, examples.labels, strict=True)]
+    return correct, validation_scores(examples.labels, classifier.labels, probabilities, chosen)

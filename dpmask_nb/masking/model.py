@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MaskingModel']
 
-# %% ../../nbs/25_masking_model.ipynb #633ad7c8
+# %% ../../nbs/25_masking_model.ipynb #5f97d2d4
 from dataclasses import replace
 from itertools import compress
 
@@ -17,11 +17,10 @@ from torch import nn
 
 from ..data.context import Window, make_windows
 from ..data.turns import is_codable
-from ..errors import log
 from ..foundations.backbones import describe_backbone, load_backbone, rebuild_backbone
 from ..foundations.checkpoints import Checkpoint, run_rounds
 from ..foundations.devices import seeded
-from ..foundations.model import Model, likeliest
+from ..foundations.model import Model
 from ..foundations.storage import Bundle
 from ..foundations.training import get_weights, set_weights
 from .algorithm import MaskingSettings, NoMasking
@@ -29,7 +28,7 @@ from .classifier import Classifier, Examples, classify
 from .explanations import Explanation
 from .maskers import Masker, likeliest_masks
 
-# %% ../../nbs/25_masking_model.ipynb #c8e71634
+# %% ../../nbs/25_masking_model.ipynb #f4fe3784
 def _kept(classifier: Classifier, masker: Masker) -> nn.Module:
     return nn.ModuleDict({"classifier": classifier, "masker": masker})
 
@@ -47,8 +46,7 @@ class MaskingModel(Model[MaskingSettings]):
         with seeded(runtime.device, settings.seed):
             encoder = load_backbone(settings.backbone, settings.max_tokens, settings.dropout)
             strategy = self.strategy(encoder, taught, held, settings, runtime)
-        if (unknown := encoder.tokenizer.unknown_share(train["text"].tolist()[:2000])) > 0.2:
-            log.warning(f"{settings.backbone} cannot read {unknown:.0%} of this text. Set a backbone for its language.")
+        encoder.tokenizer.check_readable(train["text"].tolist(), settings.backbone)
         classifier, masker = strategy.classifier.network, strategy.masker
         history = run_rounds(
             strategy.play,
@@ -66,15 +64,15 @@ class MaskingModel(Model[MaskingSettings]):
     def _windows(self, turns: pd.DataFrame) -> list[Window]:
         return list(compress(make_windows(turns, self.settings.context, self.settings.max_tokens), is_codable(turns)))
 
-    def _probabilities(self, turns: pd.DataFrame) -> NDArray[np.float64]:
-        return classify(self.classifier_, self._windows(turns), self.runtime)
+    def _predict(self, turns: pd.DataFrame) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+        probabilities = classify(self.classifier_, self._windows(turns), self.runtime)
+        return probabilities, probabilities.argmax(axis=1)
 
     def explain(self, turns: pd.DataFrame) -> Explanation:
         "The codable rows, with their predicted codes and the words that the masker is likeliest to hide."
         turns = self._ready(turns)
-        probabilities, windows = self.predict_proba(turns)[is_codable(turns)], self._windows(turns)
+        predictions, windows = self._coded(turns)[is_codable(turns)], self._windows(turns)
         masks = likeliest_masks(windows, self.masker_.chances(windows, replace(self.runtime, bf16=False)))
-        predictions = likeliest(probabilities).to_frame().assign(probability=probabilities.max(axis=1).to_numpy())
         return Explanation(windows, masks, predictions)
 
     def _export(self) -> Bundle:

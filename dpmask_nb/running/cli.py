@@ -53,7 +53,7 @@ def _add_settings(command: ArgumentParser) -> None:
     shortcut("device", "auto, cpu, mps, cuda or cuda:N")
     group.add_argument("--set", dest="settings", action="append", type=_setting, metavar="NAME=VALUE", help="any other")
 
-# %% ../../nbs/64_cli.ipynb #3ef1c51a
+# %% ../../nbs/64_cli.ipynb #26fa55ac
 def _parser() -> ArgumentParser:
     about = "Learn a coding scheme from coded conversations, and code new ones."
     parser = ArgumentParser(prog="dpmask", description=about, allow_abbrev=False)
@@ -66,7 +66,7 @@ def _parser() -> ArgumentParser:
     train = command("train", "learn from coded sheets, resuming if it was interrupted")
     _add_sheets(train)
     train.add_argument("--out", required=True, metavar="MODEL", help="the folder to save the model in")
-    train.add_argument("--model", default="default", metavar="NAME", help="default, dp-ft5, r-ft5 or ft5")
+    train.add_argument("--model", default="default", metavar="NAME", help="default, dp-ft5, r-ft5, ft5 or crf-asn")
     train.add_argument("--val", nargs="+", metavar="FILES", help="sheets to stop on (default: a tenth is held out)")
     _add_settings(train)
 

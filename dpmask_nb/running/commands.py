@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['train', 'label', 'evaluate', 'demo']
 
-# %% ../../nbs/63_commands.ipynb #53931253
+# %% ../../nbs/63_commands.ipynb #7e502974
 import json
 from argparse import Namespace
 from functools import partial
@@ -20,7 +20,6 @@ from ..data.turns import COLUMNS, is_coded
 from ..errors import InputError, log
 from ..foundations import metrics
 from ..foundations.files import expanded
-from ..foundations.model import likeliest
 from ..foundations.storage import check_destination
 from ..models.named import build_model, load_model
 from .writing import check_not_a_transcript, check_output, write_coded
@@ -55,7 +54,7 @@ def train(args: Namespace) -> None:
         print(f"{count:>8,}  {code}")
     print(f"Saved {model.name} in {args.out}.")
 
-# %% ../../nbs/63_commands.ipynb #a74df00b
+# %% ../../nbs/63_commands.ipynb #d7141873
 def _read_for(learned: dict[str, str], named: dict[str, str], args: Namespace) -> tuple[list[Sheet], pd.DataFrame]:
     "The sheets and their turns, by the columns `named` now, or else those `learned` from, or else the usual ones."
     text = (learned | named).get("text")
@@ -75,10 +74,9 @@ def label(args: Namespace) -> None:
     model = load_model(args.saved, device=args.device)
     sheets, turns = _read_for(model._columns, {"label": ""} | _named_columns(args), args)
     check_not_a_transcript(args.out, args.text or model._columns.get("text"))
-    probabilities = model.predict_proba(turns)
-    predicted = likeliest(probabilities)
-    write_coded(sheets, predicted, probabilities.max(axis=1), args.out, verbatim=args.verbatim)
-    print(f"Coded {predicted.notna().sum():,} rows, and wrote them to {args.out}.")
+    coded = model._coded(turns)
+    write_coded(sheets, coded["predicted"], coded["probability"], args.out, verbatim=args.verbatim)
+    print(f"Coded {coded['predicted'].notna().sum():,} rows, and wrote them to {args.out}.")
 
 # %% ../../nbs/63_commands.ipynb #44368358
 def evaluate(args: Namespace) -> None:

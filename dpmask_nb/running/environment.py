@@ -22,7 +22,7 @@ from ..foundations.devices import Runtime
 # %% ../../nbs/61_environment.ipynb #fb0a00e7
 def describe_versions() -> dict[str, str]:
     "The versions of everything that could move a score."
-    libraries = ["torch", "transformers", "tokenizers", "numpy", "pandas", "scikit-learn"]
+    libraries = ["torch", "transformers", "tokenizers", "numpy", "pandas", "scikit-learn", "numba", "spacy"]
     return {"dpmask-nb": __version__, "python": platform.python_version()} | {name: version(name) for name in libraries}
 
 

@@ -15,7 +15,7 @@ from ..data.turns import is_coded
 from ..errors import InputError
 from ..foundations.files import PathLike, check_writable, expanded, replacing
 from ..foundations.metrics import evaluate
-from ..foundations.storage import read_versioned
+from ..foundations.storage import check_destination, read_versioned
 from ..models.named import build_model
 from .environment import describe_hardware, describe_versions, peak_memory_gb
 
@@ -53,8 +53,9 @@ def run_experiment(
     out: PathLike,
     settings: dict[str, Any],
     corpus_options: dict[str, Any],
+    save: PathLike = "",
 ) -> dict[str, Any]:
-    "Fit `model` on a `fraction` of `corpus`, score it on the test set, and write the result to `out`."
+    "Fit `model` on a `fraction` of `corpus` and score it on the test set. Write the result, and the model if asked."
     start, out = time.perf_counter(), expanded(out)
     if repeated := ({"seed"} & settings.keys()) | ({"name", "fraction"} & corpus_options.keys()):
         raise InputError(f"{repeated.pop()} is a parameter of its own. Do not give it again among the keywords.")
@@ -62,6 +63,8 @@ def run_experiment(
     check_writable(out)
     if out.exists():
         read_result(out)  # only an earlier result may be replaced
+    if save:
+        check_destination(save, "model")
     data = load_corpus(corpus, fraction, **corpus_options)
 
     with learner._fitting(data.train, data.val, f"{out}.checkpoint"):
@@ -85,5 +88,7 @@ def run_experiment(
             "history": learner.history_.to_dict("list"),
             "predictions": [code if isinstance(code, str) else None for code in predicted],
         }
+        if save:
+            learner.save(save)
         _write_result(result, out)
     return result

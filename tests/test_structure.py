@@ -1,0 +1,121 @@
+"""What crf-asn must do beyond the contract of every model."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+import dpmask_nb as dp
+from dpmask_nb.foundations.toys import toy_backbone, toy_exchanges
+from dpmask_nb.structure.network import ABLATIONS
+
+pytestmark = pytest.mark.training
+TRAIN, TEST = toy_exchanges(400), toy_exchanges(120, seed=1)
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory, device):
+    backbone = toy_backbone(TRAIN["text"], tmp_path_factory.mktemp("backbone"))
+    return {"backbone": backbone, "hidden": 16, "rounds": 3, "device": device, "progress": False}
+
+
+@pytest.fixture(scope="module")
+def model(small):
+    return dp.make_model("crf-asn", **small).fit(TRAIN)
+
+
+def accuracy(model):
+    return (model.predict(TEST) == TEST["label"]).mean()
+
+
+@pytest.mark.parametrize("name", list(ABLATIONS)[1:])
+def test_each_ablation_is_another_model_that_learns_and_reloads(name, model, small, tmp_path, device):
+    ablated = dp.make_model("crf-asn", **small, **ABLATIONS[name]).fit(TRAIN)
+    assert accuracy(ablated) > 0.9
+    assert not np.allclose(ablated.predict_proba(TEST), model.predict_proba(TEST), atol=1e-3)
+    ablated.save(tmp_path / "model")
+    assert dp.load_model(tmp_path / "model", device=device).predict_proba(TEST).equals(ablated.predict_proba(TEST))
+
+
+def test_training_reaches_every_part(model, small):
+    barely = dp.make_model("crf-asn", **small | {"rounds": 1, "epochs": 1, "learning_rate": 1e-12}).fit(TRAIN)
+    first = dict(barely.network_.named_parameters())
+    assert [name for name, now in model.network_.named_parameters() if torch.allclose(now, first[name])] == []
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"optimiser": "adamw", "learning_rate": 0.01},
+        {"optimiser": "adadelta", "learning_rate": 3, "preprocessing": "paper", "piece": 100_000},
+        {"hops": 3, "window": 1, "average": 0},
+        {"precision": "bf16"},
+    ],
+    ids=lambda changes: next(iter(changes)) + "=" + str(next(iter(changes.values()))),
+)
+def test_other_settings_learn(small, changes):
+    assert accuracy(dp.make_model("crf-asn", **small | changes).fit(TRAIN)) > 0.9
+
+
+def test_an_uncoded_row_links_its_neighbours(small):
+    # No two coded rows are adjacent, so whatever is learned about steps came through the sums over unknown codes.
+    sparse = TRAIN.assign(label=TRAIN["label"].mask(np.arange(len(TRAIN)) % 2 == 0))
+    fitted = dp.make_model("crf-asn", **small).fit(sparse, TEST)
+    assert fitted.transitions_.abs().max(axis=None) > 0.05
+
+
+def test_vectors_from_a_file_carry_meaning_to_unseen_words_and_are_saved(small, tmp_path):
+    rng, words = np.random.default_rng(0), [f"w{number}" for number in range(300)]
+    sides = rng.choice([-1, 1], len(words))
+    rows = [" ".join([word, *map(str, rng.normal(side, 0.3, 4))]) for word, side in zip(words, sides, strict=True)]
+    (tmp_path / "glove.txt").write_text("\n".join(rows))
+    turns = pd.DataFrame({"dialogue": np.arange(300) // 10, "text": words, "label": sides})
+    fitted = dp.make_model("crf-asn", **small | {"vectors": str(tmp_path / "glove.txt"), "backbone": "unused"})
+    fitted.fit(turns[:200]).save(tmp_path / "model")
+    (tmp_path / "glove.txt").unlink()
+    assert (dp.load_model(tmp_path / "model").predict(turns[200:]).astype(int) == sides[200:]).mean() > 0.95
+
+
+def test_a_missing_tagger_stops_training_and_loading_with_the_remedy(model, small, tmp_path):
+    with pytest.raises(dp.InputError, match=r"'en_core_web_xl' is not installed.*python -m spacy download"):
+        dp.make_model("crf-asn", **small, tagger="en_core_web_xl").fit(TRAIN)
+    model.save(tmp_path / "model")
+    description = tmp_path / "model" / "model.json"
+    description.write_text(description.read_text().replace("en_core_web_sm", "this"))  # a module, but no pipeline
+    with pytest.raises(dp.InputError, match=r"'this' is not installed.*python -m spacy download") as caught:
+        dp.load_model(tmp_path / "model")
+    assert "damaged" not in str(caught.value) and "this" not in sys.modules
+
+
+def meeting(rows):
+    return pd.concat([TEST] * (rows // len(TEST)), ignore_index=True).assign(dialogue="meeting")
+
+
+def test_a_meeting_takes_arithmetic_in_proportion_to_its_length(model, device):
+    def operations(rows):
+        with FlopCounterMode(display=False) as counter:
+            model.predict(meeting(rows))
+        return counter.get_total_flops()
+
+    assert 0 < operations(3840) <= 4.1 * operations(960)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="ru_maxrss is in other units")
+def test_a_meeting_of_thirty_thousand_rows_needs_little_memory(model, tmp_path):
+    model.save(tmp_path / "model")
+    meeting(30_000).to_csv(tmp_path / "meeting.csv", index=False)
+    program = """if True:
+        import resource, dpmask_nb as dp
+        model, turns = dp.load_model("model", device="cpu"), dp.read_turns("meeting.csv")
+        for rows in turns[:100], turns:
+            right = (model.predict(rows) == rows["label"]).mean()
+            print([resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024, float(right)])
+    """
+    run = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, check=True)
+    (before, _), (after, right) = map(json.loads, run.stdout.splitlines())
+    assert after - before < 0.5e9 and right > 0.9  # one matrix of all pairs would take 3.6e9
