@@ -52,9 +52,9 @@ class NetworkSettings(Settings):
     batch_size: int | None = Field(
         None, ge=1, description="Pieces in each update. None: from 1 to 8, by the data's size"
     )
-    optimiser: Optimiser = Field("adamw", description="adamw, or the paper's adagrad or adadelta")
-    learning_rate: float = Field(0.002, gt=0, description="The peak of the schedule")
-    weight_decay: float = Field(0.01, ge=0, description="AdamW's decay, or for the others an L2 penalty")
+    optimiser: Optimiser = Field("adagrad", description="The paper's adagrad or adadelta, or adamw")
+    learning_rate: float = Field(0.03, gt=0, description="The peak of the schedule")
+    weight_decay: float = Field(0.0, ge=0, description="An L2 penalty, or for adamw its decay")
     dropout: float = Field(0.2, ge=0, lt=1, description="Between the layers")
     average: float = Field(0.999, ge=0, lt=1, description="The decay of the average of the weights. 0 turns it off")
 
