@@ -62,11 +62,13 @@ def test_other_settings_learn(small, changes):
     assert accuracy(dp.make_model("crf-asn", **small | changes).fit(TRAIN)) > 0.9
 
 
-def test_an_uncoded_row_links_its_neighbours(small):
-    # No two coded rows are adjacent, so whatever is learned about steps came through the sums over unknown codes.
-    sparse = TRAIN.assign(label=TRAIN["label"].mask(np.arange(len(TRAIN)) % 2 == 0))
-    fitted = dp.make_model("crf-asn", **small).fit(sparse, TEST)
-    assert fitted.transitions_.abs().max(axis=None) > 0.05
+def test_an_uncoded_row_keeps_its_place_in_the_chain(small):
+    # Every other row of a cycle is coded. Dropping the rest would teach the cycle backwards.
+    rows = np.arange(600)
+    codes = pd.Series(["ask", "tell", "thank"]).iloc[(rows + rows // 10) % 3].reset_index(drop=True)
+    turns = pd.DataFrame({"dialogue": rows // 10, "text": codes, "label": codes.mask(rows % 2 == 1)})
+    fitted = dp.make_model("crf-asn", **small | ABLATIONS["memory-network"]).fit(turns)
+    assert fitted.transitions_.idxmax(axis="columns").to_dict() == {"ask": "tell", "tell": "thank", "thank": "ask"}
 
 
 def test_vectors_from_a_file_carry_meaning_to_unseen_words_and_are_saved(small, tmp_path):

@@ -40,7 +40,7 @@ def derive_vectors(backbone: str, width: int = 100) -> WordVectors:
     return WordVectors(encoder.tokenizer, (0.5 * reduced / reduced.std()).float())
 
 # %% ../../nbs/35_vectors.ipynb #c26f9443
-_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:(\d+)[ \t]+(\d+)[ \t\r]*\n)?")  # any byte-order mark, and any header
+_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:(\d+)[ \t]+(\d+)[ \t\r]*(?:\n|\Z))?")  # a byte-order mark, a header
 
 
 def _text_entries(data: mmap.mmap, count: int | None, width: int | None) -> Iterator[tuple[bytes, list[bytes]]]:
