@@ -13,6 +13,7 @@ from sklearn.metrics import accuracy_score
 import dpmask_nb as dp
 from dpmask_nb.foundations.checkpoints import Checkpoint
 from dpmask_nb.foundations.toys import toy_turns
+from dpmask_nb.masking.model import MaskingModel
 from dpmask_nb.running.cli import main
 
 pytestmark = pytest.mark.training
@@ -62,8 +63,10 @@ def test_probabilities_agree_with_predictions_and_keep_the_index(model):
 
 
 def test_explanations_follow_the_predictions(model, tmp_path, device):
-    if not hasattr(model, "explain"):
-        pytest.skip("this model has no masks to show")
+    if not isinstance(model, MaskingModel):
+        with pytest.raises(dp.InputError, match="no masks to show"):
+            model.explain(TEST)
+        return
     turns = TEST.set_axis([7] * 30 + list(range(100, 70, -1)))
     assert model.explain(turns).table["predicted"].tolist() == model.predict(turns).tolist()
     assert model.explain(TEST.assign(codable=np.arange(60) % 2 == 1)).table.index.tolist() == TEST.index[1::2].tolist()
