@@ -27,15 +27,21 @@ website:
         contents:
           - experiments/oasis.ipynb
           - experiments/tuning.ipynb
+          - experiments/crf_asn.ipynb
           - experiments/run.ipynb
           - experiments/search.ipynb
           - experiments/throughput.ipynb
+          - experiments/structure_search.ipynb
+          - experiments/chain.ipynb
+          - experiments/crf_speed.ipynb
       - section: Data
         contents: 0*.ipynb
       - section: Foundations
         contents: 1*.ipynb
       - section: Masking
         contents: 2*.ipynb
+      - section: Structure
+        contents: 3*.ipynb
       - section: Models
         contents: 4*.ipynb
       - section: Analysis
