@@ -87,6 +87,15 @@ def test_speakers_names_do_not_matter_but_changes_of_speaker_do(model):
     assert not model.predict_proba(TEST.assign(speaker="A")).equals(expected)
 
 
+def test_rows_that_lack_the_speakers_get_a_notice(model, tmp_path, caplog):
+    model.save(tmp_path / "model")
+    loaded = dp.load_model(tmp_path / "model")
+    loaded.predict(TEST)
+    assert not caplog.text
+    loaded.predict(TEST.drop(columns="speaker"))
+    assert "these name none" in caplog.text
+
+
 def test_a_dialogue_is_coded_the_same_alone_or_among_others(model):
     interleaved = TEST.iloc[np.argsort(np.arange(len(TEST)) % 10, kind="stable")]
     alone = model.predict_proba(TEST[20:30])

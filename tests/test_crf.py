@@ -1,8 +1,12 @@
 """The CRF against enumeration, finite differences and pytorch-crf, through each of its routes."""
 
 import gc
+import shutil
+import subprocess
+import sys
 import weakref
 from itertools import product
+from pathlib import Path
 
 import pytest
 import torch
@@ -196,6 +200,8 @@ def test_misuse_gives_the_actual_values(route):
         (r"labels\[0, 0\] is -100", lambda: crf.log_likelihood(good, labels - 100)),
         (r"shape \(2, 4\).*not \(4, 2\)", lambda: crf.log_likelihood(good, labels.T)),
         (r"\(2, 3, 3, 3\), not \(3, 3\)", lambda: crf.marginals(good, pair_scores=crf.transitions)),
+        (r"padded to the shape \(2, 4\)", lambda: crf.log_likelihood(good, [[0, 1, 2, 0], [1]])),
+        ("emissions must be a tensor, not ndarray", lambda: crf.viterbi(good.cpu().numpy())),
         ("a score is nan", lambda: crf.viterbi(good / 0)),
         ("sequence 1 is forbidden", lambda: crf.viterbi(closed)),
         ("sequence 1 is forbidden", lambda: crf.marginals(closed)),
@@ -204,3 +210,13 @@ def test_misuse_gives_the_actual_values(route):
     ]:
         with pytest.raises(dp.InputError, match=message):
             call()
+
+
+def test_the_kernels_load_where_nothing_can_be_cached(tmp_path):
+    package = shutil.copytree(Path(dp.__file__).parent, tmp_path / "dpmask_nb", ignore=lambda *_: ["__pycache__"])
+    for blocked in package / "structure" / "__pycache__", tmp_path / "home":
+        blocked.touch()  # a file in a folder's place stops even root
+    program = "from dpmask_nb.structure.recursions import forward as f; print(f.stats.cache_path)"
+    environment = {"HOME": str(tmp_path / "home")}
+    run = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert run.stdout == "None\n", run.stderr

@@ -11,6 +11,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 import dpmask_nb as dp
+from dpmask_nb.foundations.checkpoints import Checkpoint
 from dpmask_nb.foundations.toys import toy_backbone, toy_exchanges
 from dpmask_nb.structure.network import ABLATIONS
 
@@ -62,6 +63,23 @@ def test_other_settings_learn(small, changes):
     assert accuracy(dp.make_model("crf-asn", **small | changes).fit(TRAIN)) > 0.9
 
 
+@pytest.mark.parametrize("change", [{"hops": 3}, {"window": 1}, {"preprocessing": "paper"}, {"average": 0}], ids=str)
+def test_no_setting_is_ignored(small, change):
+    turns, brief = TRAIN[:40].assign(text="Well, " + TRAIN["text"]), small | {"rounds": 1, "epochs": 2}
+    usual, changed = (dp.make_model("crf-asn", **settings).fit(turns) for settings in (brief, brief | change))
+    assert not np.allclose(usual.predict_proba(turns), changed.predict_proba(turns), atol=1e-5)
+
+
+def test_a_faster_chain_grows_sure_of_what_the_previous_code_decides(small):
+    bare = {"hops": 0, "structured_attention": False, "speakers": False, "fine_grained": False, "chain_pace": 10}
+    fitted, yeah = dp.make_model("crf-asn", **small | bare).fit(TRAIN), TEST["text"] == "yeah"
+    assert accuracy(fitted) > 0.95 and fitted.predict_proba(TEST)[yeah].max(axis="columns").mean() > 0.9
+
+
+def test_a_model_with_no_chain_has_no_transitions(small):
+    assert not hasattr(dp.make_model("crf-asn", **small), "transitions_")
+
+
 def test_an_uncoded_row_keeps_its_place_in_the_chain(small):
     # Every other row of a cycle is coded. Dropping the rest would teach the cycle backwards.
     rows = np.arange(600)
@@ -81,6 +99,18 @@ def test_vectors_from_a_file_carry_meaning_to_unseen_words_and_are_saved(small, 
     fitted.fit(turns[:200]).save(tmp_path / "model")
     (tmp_path / "glove.txt").unlink()
     assert (dp.load_model(tmp_path / "model").predict(turns[200:]).astype(int) == sides[200:]).mean() > 0.95
+
+
+def test_other_vectors_under_the_same_name_are_another_fit(small, tmp_path, monkeypatch, caplog):
+    def fit(vectors, **keywords):
+        (tmp_path / "glove.txt").write_text(vectors)
+        settings = small | {"vectors": str(tmp_path / "glove.txt"), "rounds": 2, "epochs": 1, "device": "cpu"}
+        return dp.make_model("crf-asn", **settings).fit(TRAIN[:60], **keywords).predict_proba(TEST)
+
+    monkeypatch.setattr(Checkpoint, "remove", lambda self: None)
+    fit("yeah 1 0\nder 0 1", checkpoint=tmp_path / "checkpoint")
+    assert fit("der 0 1\nyeah 1 0", checkpoint=tmp_path / "checkpoint").equals(fit("der 0 1\nyeah 1 0"))
+    assert "glove.txt has no vector for" in caplog.text
 
 
 def test_a_missing_tagger_stops_training_and_loading_with_the_remedy(model, small, tmp_path):

@@ -6,6 +6,7 @@
 __all__ = ['Scores', 'Checkpoint', 'validation_scores', 'best_round', 'Resumable', 'run_rounds']
 
 # %% ../../nbs/17_checkpoints.ipynb #cf185a89
+import hashlib
 import shutil
 import sys
 import time
@@ -33,6 +34,11 @@ class Checkpoint:
         self.folder = None if folder is None else expanded(folder) / f"fit-{fit}"
         if self.folder:
             check_destination(self.folder, "checkpoint")
+
+    def depend_on(self, contents: bytes) -> None:
+        "Make this a different fit for different `contents`, of a file that the settings only name."
+        if self.folder:
+            self.folder = self.folder.with_name(f"{self.folder.name}-{hashlib.sha256(contents).hexdigest()[:8]}")
 
     def read(self) -> Bundle | None:
         if not self.folder or not (self.folder / "checkpoint.json").exists():
@@ -94,8 +100,14 @@ def run_rounds(
     history: list[Scores] = []
     if saved := checkpoint.read():
         history, best = saved.state["history"], unnest(saved.tensors, "best")
-        for name, part in parts.items():
-            part.restore(unnest(saved.tensors, name))
+        try:
+            for name, part in parts.items():
+                part.restore(unnest(saved.tensors, name))
+        except (RuntimeError, ValueError) as error:
+            raise InputError(
+                "The checkpoint's weights do not fit, so a pretrained model may have changed since they were stored. "
+                f"To start from the first round, delete {checkpoint.folder}."
+            ) from error
         _report(runtime, f"Resuming after round {len(history)}.")
         del saved
     for number in range(len(history) + 1, rounds + 1):

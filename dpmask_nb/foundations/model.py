@@ -92,7 +92,11 @@ def _with_validation(train: pd.DataFrame, val: pd.DataFrame | None, seed: int) -
 
 # %% ../../nbs/18_model.ipynb #3d091108
 def _fingerprint(name: str, settings: Settings, *tables: pd.DataFrame) -> str:
-    digest = hashlib.sha256(json.dumps([name, settings.model_dump()], sort_keys=True).encode())
+    fields = type(settings).model_fields  # a setting that is newer than some checkpoints is marked with what it was
+    values = {
+        key: value for key, value in settings.model_dump().items() if fields[key].json_schema_extra != {"was": value}
+    }
+    digest = hashlib.sha256(json.dumps([name, values], sort_keys=True).encode())
     for table in tables:
         rows = table[list(COLUMNS)].fillna("").assign(codable=is_codable(table))
         digest.update(json.dumps(rows.to_numpy().tolist()).encode())
@@ -111,6 +115,7 @@ class Model(ABC, Generic[S]):
     def __init__(self, name: str, settings: S) -> None:
         self.name, self.settings = name, settings
         self._columns: dict[str, str] = {}  # those that `dpmask train` was told to read
+        self._knows_speakers = False
 
     def __repr__(self) -> str:
         return f"<{self.name}, {f'{len(self.labels_)} codes' if hasattr(self, 'labels_') else 'not fitted'}>"
@@ -133,7 +138,7 @@ class Model(ABC, Generic[S]):
         train, val = _with_validation(train, val, self.settings.seed)
         progress = Checkpoint(checkpoint, _fingerprint(self.name, self.settings, train, val))
         self.history_ = self._fit(train, val, labels, progress)
-        self.labels_ = labels
+        self.labels_, self._knows_speakers = labels, train["speaker"].nunique() > 1
         yield
         progress.remove()
 
@@ -154,6 +159,8 @@ class Model(ABC, Generic[S]):
 
     def _for_every_row(self, turns: pd.DataFrame) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
         turns = self._ready(turns)
+        if self._knows_speakers and len(turns) > 1 and (turns["speaker"] == "").all():
+            log.warning("The model learned from rows with speakers, and these name none. It may code them less well.")
         probabilities, chosen = np.full((len(turns), len(self.labels_)), np.nan), np.full(len(turns), -1)
         if (codable := is_codable(turns)).any():
             probabilities[codable], chosen[codable] = self._predict(turns)
@@ -169,11 +176,13 @@ class Model(ABC, Generic[S]):
         bundle = self._export()
         bundle.state |= {"name": self.name, "release": __version__, "settings": self.settings.model_dump()}
         bundle.state |= {"labels": self.labels_, "history": self.history_.to_dict("list"), "columns": self._columns}
+        bundle.state |= {"knows_speakers": self._knows_speakers}
         write_bundle(bundle, folder, "model")
 
     def _load(self, bundle: Bundle) -> None:
         self.labels_, self.history_ = bundle.state["labels"], pd.DataFrame(bundle.state["history"])
         self._columns = dict(bundle.state.get("columns", {}))
+        self._knows_speakers = bundle.state.get("knows_speakers", False)
         self._restore(bundle)
 
     def _check_machine(self) -> None:

@@ -11,6 +11,7 @@ import copy
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, Generic, Literal, TypeVar
 
 import numpy as np
@@ -77,13 +78,13 @@ N = TypeVar("N", bound=nn.Module)
 Optimiser = Literal["adamw", "adagrad", "adadelta"]
 
 
-def _optimiser(name: Optimiser, weights: list[nn.Parameter], weight_decay: float) -> torch.optim.Optimizer:
+def _optimiser(name: Optimiser, groups: list[dict[str, Any]], weight_decay: float) -> torch.optim.Optimizer:
     "In its fused form, where PyTorch has one."
     if name == "adamw":
-        return torch.optim.AdamW(weights, weight_decay=weight_decay, fused=True)
+        return torch.optim.AdamW(groups, weight_decay=weight_decay, fused=True)
     if name == "adagrad":
-        return torch.optim.Adagrad(weights, weight_decay=weight_decay, fused=weights[0].is_cpu or None)
-    return torch.optim.Adadelta(weights, weight_decay=weight_decay)
+        return torch.optim.Adagrad(groups, weight_decay=weight_decay, fused=groups[0]["params"][0].is_cpu or None)
+    return torch.optim.Adadelta(groups, weight_decay=weight_decay)
 
 
 class Trainer(Generic[N]):
@@ -99,11 +100,14 @@ class Trainer(Generic[N]):
         *,
         optimiser: Optimiser = "adamw",
         weight_decay: float = 0.01,
+        pace: Callable[[str], float] = lambda name: 1,  # from a weight's name to its multiple of the learning rate
     ) -> None:
         self.name, self.learning_rate, self.batch_size, self.runtime = name, learning_rate, batch_size, runtime
         self.network = network.to(runtime.device)
-        self.weights = [weight for weight in network.parameters() if weight.requires_grad]
-        self.optimiser = _optimiser(optimiser, self.weights, weight_decay)
+        named = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
+        self.weights = list(named.values())
+        groups = [{"params": [named[name] for name in names], "pace": by} for by, names in groupby(named, pace)]
+        self.optimiser = _optimiser(optimiser, groups, weight_decay)
         self.updates = 0
 
     def train(self, lengths: Sequence[int], loss_of: Callable[[Rows], torch.Tensor], round: Round) -> float:
@@ -113,7 +117,8 @@ class Trainer(Generic[N]):
         total = torch.zeros((), device=self.runtime.device)
         for step, rows in enumerate(with_progress(batches, self.name, self.runtime)):
             done = (round.number - 1 + (step + 0.5) / len(batches)) / round.of
-            self.optimiser.param_groups[0]["lr"] = self.learning_rate * rate_at(done)
+            for group in self.optimiser.param_groups:
+                group["lr"] = self.learning_rate * rate_at(done) * group["pace"]
             with self.runtime.autocast():
                 loss = loss_of(rows)
             loss.backward()

@@ -39,14 +39,15 @@ class NeighbourCells(nn.Module):
 # %% ../../nbs/37_conversation.ipynb #728f2d4e
 def attend(utterances: Tensor, cells: Tensor, inside: Tensor, bias: Tensor) -> Tensor:
     "What each utterance reads from the cells near it. `bias` has an entry for each distance from -w to w."
-    (batch, steps, width), w = utterances.shape, len(bias) // 2
+    (batch, steps, width), middle = utterances.shape, len(bias) // 2
+    w = min(middle, steps)  # a short conversation has no use for the whole window
     spare = -steps % w
     blocks = F.pad(utterances, (0, 0, 0, spare)).view(batch, -1, w, width)
     near = F.pad(cells, (0, 0, w, w + spare)).unfold(1, 3 * w, w)  # (batch, blocks, width, 3w)
     present = F.pad(inside, (w, w + spare)).unfold(1, 3 * w, w)[:, :, None]
     places = torch.arange(3 * w, device=bias.device)
     distance = places - w - places[:w, None]  # (w, 3w)
-    scores = (blocks @ near).float() / width**0.5 + F.embedding(distance.clamp(-w, w) + w, bias[:, None])[..., 0]
+    scores = (blocks @ near).float() / width**0.5 + F.embedding(distance.clamp(-w, w) + middle, bias[:, None])[..., 0]
     weights = scores.masked_fill(~present | (distance.abs() > w), -1e30).softmax(-1)
     read: Tensor = weights @ near.mT
     return read.flatten(1, 2)[:, :steps]

@@ -81,7 +81,10 @@ Integers = Tensor | Sequence[Any]
 
 
 def _integers(name: str, values: Integers, shape: Sequence[int], device: torch.device) -> Tensor:
-    tensor = torch.as_tensor(values, device=device)
+    try:
+        tensor = torch.as_tensor(values, device=device)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be integers, padded to the shape {tuple(shape)}: {error}.") from error
     if tensor.shape != tuple(shape):
         raise InputError(f"{name} must have the shape {tuple(shape)}, to match emissions, not {tuple(tensor.shape)}.")
     if tensor.is_floating_point() or tensor.dtype == torch.bool:
@@ -153,6 +156,9 @@ class LinearChainCRF(nn.Module):
 
     def _checked(self, emissions: Tensor, lengths: Integers | None, pair_scores: Tensor | None) -> _Chains:
         count = self.num_labels
+        for name, scores in ("emissions", emissions), ("pair_scores", pair_scores):
+            if not isinstance(scores, Tensor | None):
+                raise InputError(f"{name} must be a tensor, not {type(scores).__name__}.")
         if emissions.ndim != 3 or emissions.shape[2] != count or 0 in emissions.shape:
             raise InputError(f"emissions must be (batch, steps, {count}) and not empty, not {tuple(emissions.shape)}.")
         batch, steps, _ = emissions.shape

@@ -7,6 +7,7 @@ __all__ = ['StructureModel']
 
 # %% ../../nbs/39_structure_model.ipynb #89bfc96b
 import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -84,12 +85,18 @@ class _Table:
         return batches
 
 # %% ../../nbs/39_structure_model.ipynb #2d2d4373
+class _NoChain(InputError, AttributeError):
+    "So that `hasattr(model, 'transitions_')` has an answer."
+
+
 class StructureModel(Model[NetworkSettings]):
     "Codes each conversation as a whole, with CRF-ASN."
 
     def _fit(self, train: pd.DataFrame, val: pd.DataFrame, labels: list[str], checkpoint: Checkpoint) -> pd.DataFrame:
         settings, runtime = self.settings, self.runtime
         vectors = self._pretrained(train)
+        if settings.vectors:
+            checkpoint.depend_on(vectors.table.numpy().tobytes())
         words = self._words(train)
         tags = TagSets.of(words)
         taught, held = self._table(train, vectors, tags, labels, words), self._table(val, vectors, tags, labels)
@@ -105,6 +112,7 @@ class StructureModel(Model[NetworkSettings]):
             runtime,
             optimiser=settings.optimiser,
             weight_decay=settings.weight_decay,
+            pace=lambda name: settings.chain_pace if name.startswith("output.") else 1,
             decay=settings.average,
         )
 
@@ -137,9 +145,12 @@ class StructureModel(Model[NetworkSettings]):
     def _pretrained(self, train: pd.DataFrame) -> WordVectors:
         tagger, texts = self._tagger(), train["text"].tolist()
         if self.settings.vectors:
-            return read_vectors(
-                self.settings.vectors, {word.lower_ for text in texts for word in tagger.tokenizer(text)}
-            )
+            words = Counter(word.lower_ for text in texts for word in tagger.tokenizer(text))
+            vectors = read_vectors(self.settings.vectors, words)
+            missing = sum(count for word, count in words.items() if not vectors.table[vectors.rows(word)].any())
+            if missing > words.total() / 2:
+                log.warning(f"{self.settings.vectors} has no vector for {missing / words.total():.0%} of the words.")
+            return vectors
         vectors = derive_vectors(self.settings.backbone)
         vectors.tokenizer.check_readable(texts, self.settings.backbone)
         return vectors
@@ -184,9 +195,10 @@ class StructureModel(Model[NetworkSettings]):
         return probabilities[is_codable(turns)], chosen[is_codable(turns)]
 
     def _chain(self) -> ChainOutput:
-        self._check_fitted()
+        if not hasattr(self, "network_"):
+            raise _NoChain(f"This {self.name} model has not been trained. Call fit first, or use load_model.")
         if not isinstance(self.network_.output, ChainOutput):
-            raise InputError("With output='svm' the model has no chain of codes to show.")
+            raise _NoChain("With output='svm' the model has no chain of codes to show.")
         return self.network_.output
 
     @property

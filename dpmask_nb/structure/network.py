@@ -54,6 +54,9 @@ class NetworkSettings(Settings):
     )
     optimiser: Optimiser = Field("adagrad", description="The paper's adagrad or adadelta, or adamw")
     learning_rate: float = Field(0.03, gt=0, description="The peak of the schedule")
+    chain_pace: float = Field(
+        1, gt=0, description="The output chain's multiple of that rate", json_schema_extra={"was": 1}
+    )
     weight_decay: float = Field(0.0, ge=0, description="An L2 penalty, or for adamw its decay")
     dropout: float = Field(0.2, ge=0, lt=1, description="Between the layers")
     average: float = Field(0.999, ge=0, lt=1, description="The decay of the average of the weights. 0 turns it off")

@@ -17,10 +17,10 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from torch import Tensor
 
-from .recursions import Array, trace_back
+from .recursions import Array, compiled, trace_back
 
 # %% ../../nbs/31_scaling.ipynb #f188b8db
-@numba.njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
+@compiled(error_model="numpy", fastmath={"reassoc", "contract"})
 def _forward(weights: Array, matrix: Array) -> tuple[Array, Array]:
     "What arrives at each node, and each step's total. `weights` becomes the share that leaves each node."
     steps, batch, labels = weights.shape
@@ -39,7 +39,7 @@ def _forward(weights: Array, matrix: Array) -> tuple[Array, Array]:
     return arriving, totals
 
 # %% ../../nbs/31_scaling.ipynb #15fa9691
-@numba.njit(cache=True, error_model="numpy", fastmath={"contract"})
+@compiled(error_model="numpy", fastmath={"contract"})
 def _backward(leaving: Array, arriving: Array, matrix: Array, to_nodes: Array, to_messages: Array | None) -> Array:
     "Add what is handed back to the gradient `to_nodes`, and return the gradient of the edges."
     steps, batch, labels = leaving.shape
@@ -119,7 +119,7 @@ def _best_arrivals(typing_context: Any, then: Any, now: Any, block: Any) -> Any:
     return numba.void(then, now, block), build
 
 
-@numba.njit(cache=True)
+@compiled()
 def shared_paths(nodes: Array, edges: Array, start: Array, end: Array, lengths: Array) -> tuple[Array, Array]:
     "The best paths, padded with -1, and their scores, for a batch that shares one matrix of `edges`."
     batch, steps, labels = nodes.shape
