@@ -6,9 +6,12 @@ format:
   html:
     theme: cosmo
     toc: true
-    code-overflow: scroll
+    css: site.css
+    html-math-method: mathml
+    mermaid:
+      theme: neutral
     grid:
-      body-width: 980px
+      body-width: 1100px
 
 website:
   navbar:
