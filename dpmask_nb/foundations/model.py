@@ -188,9 +188,9 @@ class Model(ABC, Generic[S]):
     def _check_machine(self) -> None:
         "Raise `InputError` if a loaded model needs something that is not installed."
 
-    def _check_fitted(self) -> None:
+    def _check_fitted(self, error: type[InputError] = InputError) -> None:
         if not hasattr(self, "labels_"):
-            raise InputError(f"This {self.name} model has not been trained. Call fit first, or use load_model.")
+            raise error(f"This {self.name} model has not been trained. Call fit first, or use load_model.")
 
     def _ready(self, turns: pd.DataFrame) -> pd.DataFrame:
         self._check_fitted()

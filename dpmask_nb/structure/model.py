@@ -195,8 +195,7 @@ class StructureModel(Model[NetworkSettings]):
         return probabilities[is_codable(turns)], chosen[is_codable(turns)]
 
     def _chain(self) -> ChainOutput:
-        if not hasattr(self, "network_"):
-            raise _NoChain(f"This {self.name} model has not been trained. Call fit first, or use load_model.")
+        self._check_fitted(_NoChain)
         if not isinstance(self.network_.output, ChainOutput):
             raise _NoChain("With output='svm' the model has no chain of codes to show.")
         return self.network_.output
