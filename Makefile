@@ -31,7 +31,7 @@ notebooks: $(VENV)/.installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/nbdev-test --do-print
 
 pytest: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
 
 gpu-test: $(VENV)/.installed-dev  ## The training tests and the experiment notebook, on CUDA
 	$(BIN)/python -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'PyTorch finds no CUDA device.')"

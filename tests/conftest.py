@@ -1,4 +1,5 @@
 import os
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -21,10 +22,15 @@ def device():
 
 
 @pytest.fixture(scope="session")
-def backbone(tmp_path_factory):
+def backbones(tmp_path_factory):
     from dpmask_nb.foundations.toys import toy_backbone, toy_turns
 
-    return toy_backbone(toy_turns(200)["text"], tmp_path_factory.mktemp("backbone"))
+    return cache(lambda kind: toy_backbone(toy_turns(200)["text"], tmp_path_factory.mktemp("backbone"), kind))
+
+
+@pytest.fixture(scope="session")
+def backbone(backbones):
+    return backbones("encoder")
 
 
 @pytest.fixture(scope="session")

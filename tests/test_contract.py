@@ -1,11 +1,9 @@
 """What every named model must do."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import papermill
 import pytest
 import torch
 from sklearn.metrics import accuracy_score
@@ -14,23 +12,52 @@ import dpmask_nb as dp
 from dpmask_nb.foundations.checkpoints import Checkpoint
 from dpmask_nb.foundations.toys import toy_turns
 from dpmask_nb.masking.model import MaskingModel
+from dpmask_nb.models.named import BUILT_IN
 from dpmask_nb.running.cli import main
+from dpmask_nb.running.results import run_experiment
 
 pytestmark = pytest.mark.training
-NOTEBOOK = Path(__file__).parents[1] / "nbs" / "experiments" / "run.ipynb"
 TRAIN, VAL, TEST = toy_turns(300), toy_turns(40, seed=1), toy_turns(60, seed=2)
+FEW = TRAIN[:100]
 TEXTS = ["", "   ", "?!", "🐝🐝 ❤️", "bees " * 5000, "x" * 20000, "[MASK] [SEP] </s>", "蜂が死んだ", None]
 AWKWARD = pd.DataFrame({"dialogue": "odd", "speaker": "A", "text": TEXTS, "label": "None"})
 
 
-@pytest.fixture(scope="module", params=[name for name in dp.list_models() if name != "default"])
-def name(request):
+CASES = [*BUILT_IN, "ft5 text-to-text", "dp-ft5 text-to-text"]
+
+
+@pytest.fixture(scope="module", params=[pytest.param(case, marks=pytest.mark.xdist_group(case)) for case in CASES])
+def case(request):
     return request.param
 
 
 @pytest.fixture(scope="module")
+def name(case):
+    return case.split()[0]
+
+
+@pytest.fixture(scope="module")
+def quick(case, name, quick, backbones):
+    """Small sizes for this model, and a toy backbone of its kind."""
+    wanted = quick | {"hidden": 32, "filters": 32, "rounds": 3, "epochs": 1, "patience": 3}
+    if isinstance(dp.make_model(name), MaskingModel):
+        wanted |= {"batch_size": 16, "masker_backbone": quick["backbone"]}
+    else:
+        del wanted["learning_rate"]
+    if "llama" in name:
+        wanted["backbone"] = backbones("llama")
+    if case != name:
+        wanted |= {"backbone": backbones("text-to-text"), "form": "text-to-text"}
+    return having(name, wanted)
+
+
+def having(name, settings):
+    return {key: value for key, value in settings.items() if key in BUILT_IN[name].settings.model_fields}
+
+
+@pytest.fixture(scope="module")
 def model(name, quick):
-    return dp.make_model(name, **quick).fit(TRAIN, VAL)
+    return dp.make_model(name, **quick).fit(FEW, VAL)
 
 
 def same(first, second, device):
@@ -44,8 +71,8 @@ def test_default_is_dual_process():
 
 
 def test_learns_on_the_device_asked_for(name, quick, device):
-    no_context = {"context": 0} if hasattr(dp.make_model(name).settings, "context") else {}
-    model = dp.make_model(name, **quick | no_context | {"epochs": 3}).fit(TRAIN, VAL)
+    longer = having(name, {"context": 0, "previous_turn": False, "order": 1, "rounds": 4, "epochs": 3})
+    model = dp.make_model(name, **quick | longer).fit(TRAIN, VAL)
     assert accuracy_score(TEST["label"], model.predict(TEST)) > 0.9  # the lures alone give 0.5
     networks = [part for part in vars(model).values() if isinstance(part, torch.nn.Module)]
     assert {weight.device.type for network in networks for weight in network.parameters()} == {device}
@@ -118,11 +145,11 @@ def test_no_rows_give_no_predictions(model):
 def test_the_seed_decides_the_model(name, model, quick, device):
     torch.manual_seed(123)
     before = torch.get_rng_state()
-    again = dp.make_model(name, **quick).fit(TRAIN, VAL)
+    again = dp.make_model(name, **quick).fit(FEW, VAL)
     assert torch.equal(torch.get_rng_state(), before)
     same(again.predict_proba(TEST), model.predict_proba(TEST), device)
-    other = dp.make_model(name, **quick, seed=1).fit(TRAIN, VAL)
-    assert not other.predict_proba(TEST).equals(model.predict_proba(TEST))
+    other = dp.make_model(name, **quick, seed=1).fit(FEW, VAL)
+    assert other.predict_proba(TEST).equals(model.predict_proba(TEST)) == (name == "hmm")  # which only counts
 
 
 def test_saving_and_loading_changes_nothing(model, tmp_path, device):
@@ -137,17 +164,19 @@ def test_saving_and_loading_changes_nothing(model, tmp_path, device):
 
 
 def test_an_interrupted_fit_resumes_and_ends_the_same(name, model, quick, device, tmp_path, monkeypatch, capsys):
+    if "rounds" not in quick:
+        pytest.skip("it is trained in one step")
     write = Checkpoint.write
 
     def write_then_interrupt(self, bundle):
         write(self, bundle)
-        if len(bundle.state["history"]) == 2:
+        if len(bundle.state["history"]) == 2 and self.folder.parent.name == "checkpoint":  # not dp-llama's masker
             raise KeyboardInterrupt
 
     monkeypatch.setattr(Checkpoint, "write", write_then_interrupt)
     with pytest.raises(KeyboardInterrupt):
-        dp.make_model(name, **quick).fit(TRAIN, VAL, checkpoint=tmp_path / "checkpoint")
-    resumed = dp.make_model(name, **quick | {"progress": True}).fit(TRAIN, VAL, checkpoint=tmp_path / "checkpoint")
+        dp.make_model(name, **quick).fit(FEW, VAL, checkpoint=tmp_path / "checkpoint")
+    resumed = dp.make_model(name, **quick | {"progress": True}).fit(FEW, VAL, checkpoint=tmp_path / "checkpoint")
     assert "Resuming after round 2" in capsys.readouterr().err
     same(resumed.history_.drop(columns="seconds"), model.history_.drop(columns="seconds"), device)
     same(resumed.predict_proba(TEST), model.predict_proba(TEST), device)
@@ -156,7 +185,9 @@ def test_an_interrupted_fit_resumes_and_ends_the_same(name, model, quick, device
 
 def test_awkward_rows_and_codes_work(name, quick):
     train = pd.concat([TRAIN[:40], AWKWARD, TRAIN[40:41].assign(label="once"), TRAIN[41:50].assign(label=None)])
-    model = dp.make_model(name, **quick | {"rounds": 2}).fit(train, VAL.replace({"label": {"ask": "only in val"}}))
+    model = dp.make_model(name, **quick | having(name, {"rounds": 2})).fit(
+        train, VAL.replace({"label": {"ask": "only in val"}})
+    )
     assert model.labels_ == ["None", "ask", "once", "tell", "urge"]
     assert np.allclose(model.predict_proba(AWKWARD).sum(axis=1), 1)
 
@@ -164,7 +195,7 @@ def test_awkward_rows_and_codes_work(name, quick):
 @pytest.mark.parametrize("text", [["who", "saw"], ["who", ""]])
 def test_two_rows_are_enough(name, quick, text, caplog):
     turns = pd.DataFrame({"text": text, "label": ["a", "b"]})
-    model = dp.make_model(name, **quick | {"rounds": 2}).fit(turns)
+    model = dp.make_model(name, **quick | having(name, {"rounds": 2})).fit(turns)
     assert model.labels_ == ["a", "b"] and np.isfinite(model.predict_proba(turns)).all(axis=None)
     assert "none can be held out" in caplog.text
 
@@ -181,7 +212,8 @@ def test_two_rows_are_enough(name, quick, text, caplog):
     ids=["sound", "twin codes", "overlap", "other script", "capital header"],
 )
 def test_doubtful_data_gets_one_notice(name, quick, train, val, notice, caplog):
-    dp.make_model(name, **quick | {"rounds": 1, "epochs": 1}).fit(train[:40], val)
+    dp.make_model(name, **quick | having(name, {"rounds": 1})).fit(train[:40], val)
+    notice = "" if "cannot read" in notice and "backbone" not in quick else notice  # it has no vocabulary to lack
     assert notice in caplog.text and len(caplog.records) == bool(notice)
 
 
@@ -190,7 +222,7 @@ def test_a_partly_coded_sheet_goes_through_the_command_line(name, quick, tmp_pat
     sheet = toy_turns(450)
     sheet.assign(label=sheet["label"].mask(sheet.index % 3 == 0)).to_excel("coded.xlsx", index=False)
     TEST.to_csv("new.csv", index=False)
-    flags = [f"--set={key}={value}" for key, value in (quick | {"epochs": 3}).items()]
+    flags = [f"--set={key}={value}" for key, value in (quick | having(name, {"context": 0, "epochs": 2})).items()]
     assert main(["train", "coded.xlsx", "--model", name, "--out", "model", *flags]) == 0
     assert main(["label", "model", "new.csv", "--out", "out.csv"]) == 0
     out, loaded = pd.read_csv("out.csv"), dp.load_model("model")
@@ -205,14 +237,25 @@ def test_a_partly_coded_sheet_goes_through_the_command_line(name, quick, tmp_pat
     assert accuracy == pytest.approx(accuracy_score(TEST["label"], out["predicted_code"])) and accuracy > 0.6
 
 
-def test_it_runs_from_papermill(name, quick, tmp_path):
-    settings = json.dumps(quick | {"rounds": 1, "epochs": 1})
-    parameters = {"corpus": "sample", "model": name, "fraction": 0.2, "settings": settings}
-    papermill.execute_notebook(
-        NOTEBOOK, tmp_path / "executed.ipynb", parameters | {"out": "result.json", "save": "model"}, cwd=tmp_path
-    )
+def test_it_runs_as_an_experiment(name, quick, tmp_path):
+    settings = quick | having(name, {"rounds": 1})
+    run_experiment("sample", name, 0.2, 0, tmp_path / "result.json", settings, {}, tmp_path / "model")
     result, kept = dp.read_result(tmp_path / "result.json"), dp.load_model(tmp_path / "model", device=quick["device"])
     assert result["model"] == name and result["predictions"] == kept.predict(dp.load_corpus("sample").test).tolist()
+    assert dp.load_results(tmp_path)["model"].tolist() == [name]
+
+
+def test_its_history_can_be_plotted(model):
+    assert dp.plot_history(model).axes[0].lines[2].get_ydata().tolist() == model.history_["val_mcc"].tolist()
+
+
+def test_no_model_is_another_under_a_new_name():
+    ways = [
+        (named.build.func, named.build.keywords) if hasattr(named.build, "func") else named.build
+        for named in BUILT_IN.values()
+    ]
+    described = [repr((way, dp.make_model(name).settings)) for name, way in zip(BUILT_IN, ways, strict=True)]
+    assert len(set(described)) == len(BUILT_IN) == 22
 
 
 def test_misuse_gets_a_message(name, quick, tmp_path):
@@ -226,7 +269,7 @@ def test_misuse_gets_a_message(name, quick, tmp_path):
         "has not been trained": lambda: model.predict(TEST),
         "Call fit first": lambda: model.save(tmp_path),
         "Unknown setting 'sead'": lambda: dp.make_model(name, sead=1),
-        "rounds cannot be 0": lambda: dp.make_model(name, rounds=0),
+        "seed cannot be -1": lambda: dp.make_model(name, seed=-1),
     }.items():
         with pytest.raises(dp.InputError, match=message):
             call()

@@ -18,16 +18,16 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from .plots import theme
+from .plots import finished, theme
 from ..data.turns import as_turns, is_coded
 from ..errors import InputError
 from ..foundations.metrics import scored_pairs
 from ..foundations.model import Model
-from ..structure.model import StructureModel
+from ..structure.conversation_model import ConversationModel
 
 # %% ../../nbs/51_chain_plots.ipynb #cba24b5d
 def _name_rows(axes: Axes, places: NDArray[Any], codes: Iterable[str]) -> None:
-    axes.set_yticks(places, list(codes), rotation=0, parse_math=False)
+    axes.set_yticks(places, list(codes), rotation=0)
 
 
 def _heatmap(table: pd.DataFrame, scale: str, **colours: Any) -> Figure:
@@ -37,10 +37,9 @@ def _heatmap(table: pd.DataFrame, scale: str, **colours: Any) -> Figure:
         colours.update(annot=max(table.shape) <= 8, fmt=".2f", cbar_kws={"label": scale, "shrink": 0.7})
         sns.heatmap(table.to_numpy(), xticklabels=False, yticklabels=False, square=True, ax=axes, **colours)
         _name_rows(axes, np.arange(len(table)) + 0.5, table.index)
-        axes.set_xticks(np.arange(table.shape[1]) + 0.5, list(table.columns), rotation=90, parse_math=False)
+        axes.set_xticks(np.arange(table.shape[1]) + 0.5, list(table.columns), rotation=90)
         axes.set(xlabel=table.columns.name, ylabel=table.index.name)
-    plt.close(figure)
-    return figure
+    return finished(figure)
 
 # %% ../../nbs/51_chain_plots.ipynb #7a718a30
 def draw_confusion(counts: pd.DataFrame) -> Figure:
@@ -59,8 +58,8 @@ def plot_confusion(labels: Iterable[object], predicted: Iterable[object]) -> Fig
     return draw_confusion(pd.crosstab(*scored_pairs(labels, predicted)))
 
 # %% ../../nbs/51_chain_plots.ipynb #6d54af57
-def _with_chain(model: Model[Any]) -> StructureModel:
-    if not isinstance(model, StructureModel):
+def _with_chain(model: Model[Any]) -> ConversationModel:
+    if not isinstance(model, ConversationModel):
         raise InputError(f"{model.name} has no chain of codes to show. crf-asn has one.")
     return model
 
@@ -96,8 +95,7 @@ def draw_marginals(
         _name_rows(axes, np.arange(len(shown)), height)
         axes.set(xlabel="Utterance", ylabel="Code", xticks=rows[:: len(path) // 21 + 1], ylim=(len(shown) - 0.5, -0.5))
         figure.legend(loc="outside upper center", ncols=3, frameon=False).get_lines()[0].set_linewidth(5)
-    plt.close(figure)
-    return figure
+    return finished(figure)
 
 
 def plot_marginals(model: Model[Any], turns: pd.DataFrame, start: int = 0, count: int = 12) -> Figure:

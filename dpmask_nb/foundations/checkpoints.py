@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Protocol
+from uuid import uuid4
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,7 @@ from torch import nn
 
 from ..errors import InputError
 from .devices import Runtime, seeded
-from .files import PathLike, expanded
+from .files import PARTIAL, PathLike, expanded
 from .metrics import evaluate
 from .storage import Bundle, Tensors, check_destination, nest, read_bundle, unnest, write_bundle
 from .training import Round, get_weights, set_weights
@@ -40,6 +41,10 @@ class Checkpoint:
         if self.folder:
             self.folder = self.folder.with_name(f"{self.folder.name}-{hashlib.sha256(contents).hexdigest()[:8]}")
 
+    def stage(self, name: str) -> "Checkpoint":
+        "A checkpoint for a fit that comes before this one, and is removed with it."
+        return Checkpoint(self.folder and self.folder / ".stages", name)
+
     def read(self) -> Bundle | None:
         if not self.folder or not (self.folder / "checkpoint.json").exists():
             return None
@@ -54,7 +59,7 @@ class Checkpoint:
 
     def remove(self) -> None:
         if self.folder and self.folder.exists():
-            shutil.rmtree(self.folder)
+            shutil.rmtree(self.folder.rename(self.folder.with_name(f"{PARTIAL}{uuid4().hex}")))  # never half there
             with suppress(OSError):  # it holds other things too
                 self.folder.parent.rmdir()
 
@@ -70,9 +75,9 @@ def validation_scores(
     return evaluate(true, np.array(codes)[chosen]) | {"loss": float(-np.log(chance_of_truth.clip(1e-9)).mean())}
 
 
-def best_round(history: list[Scores]) -> int:
+def best_round(history: list[Scores], stop_on: str = "mcc") -> int:
     "The number of the round with the best validation scores."
-    return int(max(history, key=lambda scores: (scores["val_mcc"], -scores["val_loss"]))["round"])
+    return int(max(history, key=lambda row: (row["val_mcc"] if stop_on == "mcc" else 0, -row["val_loss"]))["round"])
 
 # %% ../../nbs/17_checkpoints.ipynb #7c7d7032
 class Resumable(Protocol):
@@ -95,6 +100,7 @@ def run_rounds(
     seed: int,
     runtime: Runtime,
     checkpoint: Checkpoint,
+    stop_on: str = "mcc",
 ) -> pd.DataFrame:
     "Play up to `rounds` rounds, leave `kept` with the weights of the best, and return the history."
     history: list[Scores] = []
@@ -115,13 +121,13 @@ def run_rounds(
         with seeded(runtime.device, seed, number) as rng:
             scores = play(Round(number, rounds, rng))
         history.append({"round": number, **scores, "seconds": (seconds := time.perf_counter() - start)})
-        if best_round(history) == number:
+        if best_round(history, stop_on) == number:
             best = {name: t.detach().to("cpu", copy=True) for name, t in get_weights(kept, frozen=False).items()}
-        finished = number == rounds or number - best_round(history) >= patience
+        finished = number == rounds or number - best_round(history, stop_on) >= patience
         if not finished:
             checkpoint.write(Bundle({"history": history}, nest(best=best, **{n: p.state() for n, p in parts.items()})))
         _report(runtime, f"Round {number} of at most {rounds}: validation MCC {scores['val_mcc']:.3f}, {seconds:.0f} s")
         if finished:
             break
     set_weights(kept, best, frozen=False)
-    return pd.DataFrame(history).assign(best=lambda table: table["round"] == best_round(history))
+    return pd.DataFrame(history).assign(best=lambda table: table["round"] == best_round(history, stop_on))

@@ -10,7 +10,6 @@ import warnings
 from collections.abc import Iterable
 
 import pandas as pd
-from sklearn.metrics import accuracy_score, cohen_kappa_score, f1_score, matthews_corrcoef
 
 from ..data.turns import as_labels
 from ..errors import InputError
@@ -31,6 +30,8 @@ def scored_pairs(labels: Iterable[object], predicted: Iterable[object]) -> tuple
 
 def evaluate(labels: Iterable[object], predicted: Iterable[object]) -> dict[str, float]:
     "Accuracy, macro F1, MCC and kappa, as fractions, over the rows that have both a label and a prediction."
+    from sklearn.metrics import accuracy_score, cohen_kappa_score, f1_score, matthews_corrcoef  # a second to import
+
     true, guess = scored_pairs(labels, predicted)
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # few rows, or only one code
         return {

@@ -40,11 +40,16 @@ class Settings(BaseModel):
     precision: Literal["auto", "bf16", "fp32"] = Field("auto", description="For training: auto, bf16 or fp32")
     progress: bool = Field(True, exclude=True, description="Report progress on standard error")
 
+    def identity(self) -> dict[str, Any]:
+        "The values that decide a fit. A later setting is left out while it is as it was before it existed."
+        marks = {key: field.json_schema_extra for key, field in type(self).model_fields.items()}
+        return {key: value for key, value in self.model_dump().items() if marks.get(key) != {"was": value}}
+
     @classmethod
     def checked(cls, values: dict[str, Any]) -> Self:
         "The settings with these `values`, or a message about the first that is wrong."
         for name in values:
-            if name not in cls.model_fields:
+            if name not in cls.model_fields and cls.model_config["extra"] == "forbid":
                 raise unknown("setting", name, cls.model_fields)
         try:
             return cls(**{name: os.fspath(v) if isinstance(v, os.PathLike) else v for name, v in values.items()})
@@ -92,11 +97,7 @@ def _with_validation(train: pd.DataFrame, val: pd.DataFrame | None, seed: int) -
 
 # %% ../../nbs/18_model.ipynb #3d091108
 def _fingerprint(name: str, settings: Settings, *tables: pd.DataFrame) -> str:
-    fields = type(settings).model_fields  # a setting that is newer than some checkpoints is marked with what it was
-    values = {
-        key: value for key, value in settings.model_dump().items() if fields[key].json_schema_extra != {"was": value}
-    }
-    digest = hashlib.sha256(json.dumps([name, values], sort_keys=True).encode())
+    digest = hashlib.sha256(json.dumps([name, settings.identity()], sort_keys=True).encode())
     for table in tables:
         rows = table[list(COLUMNS)].fillna("").assign(codable=is_codable(table))
         digest.update(json.dumps(rows.to_numpy().tolist()).encode())
@@ -116,6 +117,7 @@ class Model(ABC, Generic[S]):
         self.name, self.settings = name, settings
         self._columns: dict[str, str] = {}  # those that `dpmask train` was told to read
         self._knows_speakers = False
+        self._opens_as = name  # a model with a strategy of the user's is loaded as the one that it is like
 
     def __repr__(self) -> str:
         return f"<{self.name}, {f'{len(self.labels_)} codes' if hasattr(self, 'labels_') else 'not fitted'}>"
@@ -176,7 +178,7 @@ class Model(ABC, Generic[S]):
         bundle = self._export()
         bundle.state |= {"name": self.name, "release": __version__, "settings": self.settings.model_dump()}
         bundle.state |= {"labels": self.labels_, "history": self.history_.to_dict("list"), "columns": self._columns}
-        bundle.state |= {"knows_speakers": self._knows_speakers}
+        bundle.state |= {"knows_speakers": self._knows_speakers, "opens_as": self._opens_as}
         write_bundle(bundle, folder, "model")
 
     def _load(self, bundle: Bundle) -> None:
@@ -187,6 +189,9 @@ class Model(ABC, Generic[S]):
 
     def _check_machine(self) -> None:
         "Raise `InputError` if a loaded model needs something that is not installed."
+
+    def _check_sources(self) -> None:
+        "Raise `InputError`, quickly, if training needs a pretrained model or a package that cannot be had."
 
     def _check_fitted(self, error: type[InputError] = InputError) -> None:
         if not hasattr(self, "labels_"):

@@ -6,13 +6,15 @@
 __all__ = ['CUES', 'LURES', 'FILLERS', 'toy_turns', 'toy_exchanges', 'toy_backbone']
 
 # %% ../../nbs/19_toys.ipynb #88fa65f9
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
+import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers, processors, trainers
-from transformers import PreTrainedTokenizerFast, T5Config, T5EncoderModel
+from transformers import PreTrainedTokenizerFast
 
 from ..data.turns import as_turns
 from .backbones import quietly
@@ -48,15 +50,24 @@ def toy_exchanges(rows: int, seed: int = 0) -> pd.DataFrame:
     return pd.concat([said, replies]).sort_index(kind="stable").reset_index(drop=True)
 
 # %% ../../nbs/19_toys.ipynb #646b0b30
-def toy_backbone(texts: Iterable[str], folder: PathLike) -> str:
-    "Save a tiny, untrained encoder that knows the words of `texts`, and return its path."
+def toy_backbone(texts: Iterable[str], folder: PathLike, kind: str = "encoder") -> str:
+    "Save a tiny, untrained encoder, text-to-text model or llama that knows the words of `texts`, and return its path."
     tokenizer = Tokenizer(models.WordLevel(unk_token="[UNK]"))
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
     special = ["[PAD]", "[UNK]", "[SEP]", "[MASK]"]
     tokenizer.train_from_iterator([*texts, "same new"], trainers.WordLevelTrainer(special_tokens=special))
     tokenizer.post_processor = processors.TemplateProcessing("$A [SEP]", special_tokens=[("[SEP]", 2)])
     PreTrainedTokenizerFast(tokenizer_object=tokenizer, unk_token="[UNK]", mask_token="[MASK]").save_pretrained(folder)
-    config = T5Config(vocab_size=tokenizer.get_vocab_size(), d_model=32, d_kv=16, d_ff=64, num_layers=2, num_heads=2)
+    words = {"vocab_size": tokenizer.get_vocab_size(), "eos_token_id": 2}
+    t5 = transformers.T5Config(
+        d_model=32, d_kv=16, d_ff=64, num_layers=2, num_heads=2, decoder_start_token_id=0, **words
+    )
+    sizes = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
+    kinds: dict[str, Callable[[], Any]] = {
+        "encoder": lambda: transformers.T5EncoderModel(t5),
+        "text-to-text": lambda: transformers.T5ForConditionalGeneration(t5),
+        "llama": lambda: transformers.LlamaForCausalLM(transformers.LlamaConfig(**sizes, **words)),
+    }
     with seeded(torch.device("cpu"), 0), quietly():
-        T5EncoderModel(config).save_pretrained(folder)
+        kinds[kind]().save_pretrained(folder)
     return str(folder)

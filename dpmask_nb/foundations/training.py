@@ -38,9 +38,9 @@ def batches_by_length(lengths: Sequence[int], size: int, rng: np.random.Generato
 _WARM_UP = 0.05
 
 
-def rate_at(done: float) -> float:
+def rate_at(done: float, warm_up: float = _WARM_UP) -> float:
     "The share of the peak learning rate when the share `done` of training is over."
-    return min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
+    return done / warm_up if done < warm_up else (1 - done) / (1 - warm_up)
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,8 @@ class Round:
 def get_weights(network: nn.Module, frozen: bool = True) -> Tensors:
     "The network's tensors, each once, without the frozen weights unless `frozen`."
     first = {id(t): (name, t) for name, t in reversed(network.state_dict(keep_vars=True).items())}
-    return {name: t for name, t in first.values() if frozen or t.requires_grad or not isinstance(t, nn.Parameter)}
+    buffers = dict(network.named_buffers())
+    return {name: t for name, t in first.values() if frozen or t.requires_grad or name in buffers}
 
 
 def set_weights(network: nn.Module, weights: Tensors, frozen: bool = True) -> None:
@@ -101,6 +102,7 @@ class Trainer(Generic[N]):
         optimiser: Optimiser = "adamw",
         weight_decay: float = 0.01,
         pace: Callable[[str], float] = lambda name: 1,  # from a weight's name to its multiple of the learning rate
+        warmup_steps: int | None = None,
     ) -> None:
         self.name, self.learning_rate, self.batch_size, self.runtime = name, learning_rate, batch_size, runtime
         self.network = network.to(runtime.device)
@@ -108,7 +110,7 @@ class Trainer(Generic[N]):
         self.weights = list(named.values())
         groups = [{"params": [named[name] for name in names], "pace": by} for by, names in groupby(named, pace)]
         self.optimiser = _optimiser(optimiser, groups, weight_decay)
-        self.updates = 0
+        self.updates, self.warmup_steps = 0, warmup_steps
 
     def train(self, lengths: Sequence[int], loss_of: Callable[[Rows], torch.Tensor], round: Round) -> float:
         "Make one pass over rows of these `lengths`, and return the mean loss."
@@ -117,8 +119,9 @@ class Trainer(Generic[N]):
         total = torch.zeros((), device=self.runtime.device)
         for step, rows in enumerate(with_progress(batches, self.name, self.runtime)):
             done = (round.number - 1 + (step + 0.5) / len(batches)) / round.of
+            warm_up = _WARM_UP if self.warmup_steps is None else self.warmup_steps / (len(batches) * round.of)
             for group in self.optimiser.param_groups:
-                group["lr"] = self.learning_rate * rate_at(done) * group["pace"]
+                group["lr"] = self.learning_rate * rate_at(done, warm_up) * group["pace"]
             with self.runtime.autocast():
                 loss = loss_of(rows)
             loss.backward()

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .crf import reverse
-from .utterances import BiGRU
+from .utterances import BiRNN
 
 # %% ../../nbs/37_conversation.ipynb #56e748f8
 class RecurrentCells(nn.Module):
@@ -19,7 +19,7 @@ class RecurrentCells(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.gru, self.combine = BiGRU(width, width // 2), nn.Linear(width, width)
+        self.gru, self.combine = BiRNN(width, width // 2), nn.Linear(width, width)
 
     def forward(self, utterances: Tensor, inside: Tensor) -> Tensor:
         onward, back = self.gru(utterances, lengths := inside.sum(1))

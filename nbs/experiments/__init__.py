@@ -1,0 +1,1 @@
+"""The experiment notebook, which the installed package carries for sweeps."""
