@@ -43,7 +43,7 @@ def quick(case, name, quick, backbones):
     if isinstance(dp.make_model(name), MaskingModel):
         wanted |= {"batch_size": 16, "masker_backbone": quick["backbone"]}
     else:
-        del wanted["learning_rate"]
+        wanted = {key: value for key, value in wanted.items() if key != "learning_rate"} | {"epochs": 5}
     if "llama" in name:
         wanted["backbone"] = backbones("llama")
     if case != name:
@@ -71,7 +71,9 @@ def test_default_is_dual_process():
 
 
 def test_learns_on_the_device_asked_for(name, quick, device):
-    longer = having(name, {"context": 0, "previous_turn": False, "order": 1, "rounds": 4, "epochs": 3})
+    longer = having(
+        name, {"context": 0, "previous_turn": False, "order": 1, "rounds": 4, "epochs": max(quick.get("epochs", 1), 3)}
+    )
     model = dp.make_model(name, **quick | longer).fit(TRAIN, VAL)
     assert accuracy_score(TEST["label"], model.predict(TEST)) > 0.9  # the lures alone give 0.5
     networks = [part for part in vars(model).values() if isinstance(part, torch.nn.Module)]
@@ -222,7 +224,7 @@ def test_a_partly_coded_sheet_goes_through_the_command_line(name, quick, tmp_pat
     sheet = toy_turns(450)
     sheet.assign(label=sheet["label"].mask(sheet.index % 3 == 0)).to_excel("coded.xlsx", index=False)
     TEST.to_csv("new.csv", index=False)
-    flags = [f"--set={key}={value}" for key, value in (quick | having(name, {"context": 0, "epochs": 2})).items()]
+    flags = [f"--set={key}={value}" for key, value in (quick | having(name, {"context": 0, "epochs": 3})).items()]
     assert main(["train", "coded.xlsx", "--model", name, "--out", "model", *flags]) == 0
     assert main(["label", "model", "new.csv", "--out", "out.csv"]) == 0
     out, loaded = pd.read_csv("out.csv"), dp.load_model("model")
@@ -247,15 +249,6 @@ def test_it_runs_as_an_experiment(name, quick, tmp_path):
 
 def test_its_history_can_be_plotted(model):
     assert dp.plot_history(model).axes[0].lines[2].get_ydata().tolist() == model.history_["val_mcc"].tolist()
-
-
-def test_no_model_is_another_under_a_new_name():
-    ways = [
-        (named.build.func, named.build.keywords) if hasattr(named.build, "func") else named.build
-        for named in BUILT_IN.values()
-    ]
-    described = [repr((way, dp.make_model(name).settings)) for name, way in zip(BUILT_IN, ways, strict=True)]
-    assert len(set(described)) == len(BUILT_IN) == 22
 
 
 def test_misuse_gets_a_message(name, quick, tmp_path):

@@ -15,9 +15,10 @@ import transformers
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
+from transformers.modeling_outputs import BaseModelOutput
 
 from ..data.context import WORD, Mask, Window
-from ..foundations.backbones import Encoder
+from ..foundations.backbones import Encoder, quietly
 from ..foundations.tokens import Token, WindowTokenizer, collate
 from .algorithm import ENCODER, Form, MaskingSettings, NoMasking
 from .classifier import Classifier, Examples
@@ -53,7 +54,7 @@ class Writer(Encoder):
     def read(self, prompt: str, rows: Sequence[Sequence[Token]]) -> dict[str, Any]:
         "What the decoder needs to know of these inputs."
         batch = collate([[*map(Token, self.spell(prompt)), *row] for row in rows], self.marks.device)
-        return {"encoder_outputs": (self(batch),), "attention_mask": batch.present.long()}
+        return {"encoder_outputs": BaseModelOutput(self(batch)), "attention_mask": batch.present.long()}
 
     def padded(self, texts: Sequence[Ids], filler: int) -> Tensor:
         return pad_sequence([torch.tensor(ids) for ids in texts], True, filler).to(self.marks.device)
@@ -129,16 +130,16 @@ class WritingMasker(LearnedMasker):
         return writer.loss(self._read(windows), [(*writer.spell(" ".join(ws))[:most], writer.end) for ws in hidden])
 
     def propose(self, windows: Sequence[Window]) -> list[Chances]:
-        writer, read, cache = self.encoder, self._read(windows), None
-        written = writer.padded([(writer.start,)] * len(windows), 0)
-        for _ in range(read["attention_mask"].shape[1] // 2):
-            step = writer.transformer(**read, decoder_input_ids=written[:, -1:], past_key_values=cache, use_cache=True)
-            chances, cache = step.logits[:, -1].float().softmax(-1), step.past_key_values
-            stop = (chances[:, writer.end] > 0.5) | (written[:, -1] == writer.end)
-            chances[:, writer.end] = 2 * stop
-            written = torch.cat([written, chances.argmax(-1, keepdim=True)], 1)
-            if stop.all():
-                break
+        writer, read = self.encoder, self._read(windows)
+
+        def stop_only_if_likely(written: Tensor, logits: Tensor) -> Tensor:
+            chances = logits.softmax(-1)
+            chances[:, writer.end] = 2 * (chances[:, writer.end] > 0.5)
+            return chances
+
+        greedy = {"do_sample": False, "num_beams": 1, "max_new_tokens": writer.tokenizer.max_tokens // 2}
+        with quietly():
+            written = writer.transformer.generate(**read, **greedy, logits_processor=[stop_only_if_likely])
         named = map(WORD.findall, writer.tokenizer.tokenizer.decode_batch(written[:, 1:].tolist()))
         return [np.isin(w.words, words).astype(float) for w, words in zip(windows, named, strict=True)]
 

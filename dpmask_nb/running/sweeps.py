@@ -147,7 +147,7 @@ def run_sweep(
         len(c.runs[0]) for c in plan.cells if c.runs[0][0].model in models and not any(r[0].name in now for r in c.runs)
     )
     after = f", and up to {later:,} more once the searches end" * bool(later)
-    log.warning(f"{len(now) - len(jobs):,} runs are finished. {len(jobs):,} are left{after}.")
+    log.warning(f"Runs: {len(now) - len(jobs):,} finished, {len(jobs):,} left{after}.")
     if jobs:
         check_writable(plan.out / "result.json")
         left = {job.name for job in jobs}

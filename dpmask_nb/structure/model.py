@@ -11,9 +11,10 @@ from typing import Any
 
 import pandas as pd
 
-from ..errors import log
+from ..errors import InputError, log
 from ..foundations.backbones import read_config
 from ..foundations.checkpoints import Checkpoint
+from ..foundations.files import expanded
 from ..foundations.storage import Bundle
 from ..foundations.tokens import WindowTokenizer
 from .conversation_model import Reader
@@ -71,6 +72,8 @@ class WordReader(Reader[WordSettings]):
     def check_sources(self) -> None:
         if self.tagger and not self.settings.vectors:
             read_config(self.settings.backbone)
+        elif not expanded(self.settings.vectors or "").is_file():
+            raise InputError(f"There is no file of vectors at {self.settings.vectors}.")
 
     def check_machine(self) -> None:
         meta = self.tagger.meta

@@ -1,0 +1,31 @@
+# The baselines' default settings come from these trials. No trial sees a test set.
+score_on: val
+data: oasis
+fractions: 0.05
+metrics: [mcc, accuracy]
+parts:
+  - &adagrad
+    models: &on-words [lstm-softmax, cnn, bilstm-crf, rcnn, drlm]
+    settings: {optimiser: adagrad, learning_rate: [0.03, 0.1]}
+  - &adamw
+    models: *on-words
+    settings: {optimiser: adamw, learning_rate: [0.002, 0.005]}
+  - &sparse
+    models: [svm, crf]
+    settings: {learning_rate: [0.1, 0.3, 1, 3]}
+  - &counted
+    models: hmm
+    settings: {order: [2, 3], smoothing: [1, 4]}
+  - models: [sgnn, casa]
+    settings: {optimiser: adagrad, learning_rate: [0.01, 0.03]}
+  - models: [sgnn, casa]
+    settings: {optimiser: adamw, learning_rate: [0.0005, 0.002]}
+
+  # Chen et al.'s baselines again, on about as many rows of SwDA as CRF-ASN's own search had.
+  - {<<: *counted, data: swda, fractions: 0.08}
+  - {<<: *sparse, data: swda, fractions: 0.08}
+  - {<<: *adagrad, data: swda, fractions: 0.08}
+  - {<<: *adamw, data: swda, fractions: 0.08}
+
+  - models: [bert, roberta-base]
+    settings: {learning_rate: [0.00003, 0.00006, 0.0001]}

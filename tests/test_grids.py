@@ -1,0 +1,204 @@
+"""Reading a grid, naming its runs, and checking it all before anything runs."""
+
+import os
+import shutil
+from itertools import product
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import dpmask_nb as dp
+from dpmask_nb.foundations.toys import toy_turns
+from dpmask_nb.models.named import ADDED
+from dpmask_nb.running.cli import main
+from dpmask_nb.running.plans import Plan
+from dpmask_nb.running.results import run_experiment
+
+GRID = "data: sample\nmodels: [svm, hmm]\nseeds: [0, 1]\nsettings:\n  learning_rate: 5e-1\n"
+SHIPPED = sorted((Path(__file__).parents[1] / "grids").glob("**/*.yaml"))
+
+
+@pytest.fixture(autouse=True)
+def in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    yield
+    ADDED.clear()
+
+
+def plan(text, path="grid.yaml"):
+    Path(path).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return Plan(path)
+
+
+def names(*arguments):
+    return [run.name for run in plan(*arguments).runs()]
+
+
+def finish(plan):
+    """Do the plan's known runs in this process."""
+    for run in plan.runs():
+        data, out = run.data, plan.result(run)
+        if not out.exists():
+            run_experiment(
+                data.corpus, run.model, run.fraction, run.seed, out, run.settings, data.options, "", run.score_on
+            )
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        GRID.encode("utf-8-sig"),
+        GRID.encode("utf-16"),
+        GRID.replace("\n", "\r\n"),
+        f"---\n# é\n\n{GRID}\n\n",
+        GRID.replace("5e-1", "'0.5'").replace("sample", "[{corpus: sample}]") + "fractions: 1",
+    ],
+    ids=["bom", "utf-16", "crlf", "comments", "spelt out"],
+)
+def test_a_grid_as_people_save_it_has_the_same_runs(saved):
+    assert names(saved) == names(GRID)
+
+
+def test_toml_has_the_same_runs():
+    toml = 'data = "sample"\r\nmodels = ["svm", "hmm"]\r\nseeds = [0, 1]\r\n[settings]\r\nlearning_rate = 0.5'
+    assert names(toml.encode("utf-8-sig"), "grid.TOML") == names(GRID)
+
+
+def some(*values):
+    return st.lists(st.sampled_from(values), min_size=1, unique=True)
+
+
+@settings(max_examples=20, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(some("svm", "crf", "cnn"), some(0.1, 0.5, 1), some(0, 1, 7), some(2, 3, 12))
+def test_every_combination_is_one_run(models, fractions, seeds, rounds):
+    grid = {"data": "sample", "models": models, "fractions": fractions, "seeds": seeds, "settings": {"rounds": rounds}}
+    runs = plan(str(grid)).runs()
+    found = sorted((run.model, run.fraction, run.seed, run.settings["rounds"]) for run in runs)
+    assert found == sorted(product(models, fractions, seeds, rounds)) and len({run.name for run in runs}) == len(runs)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "table of keys"),
+        ("- svm", "table of keys"),
+        ("data: sample\n\tmodels: svm", "line 2"),
+        (GRID + "seeds: [2]", "duplicate key"),
+        ("models: svm", "needs data"),
+        (GRID.replace("[0, 1]", "3"), "such as [0, 1, 2]"),
+        (GRID.replace("[0, 1]", "[]"), "at seeds"),
+        (GRID + "fractions: [5, 20]", "at fractions, item 1"),
+        (GRID + "fraction: 0.5", "Did you mean 'fractions'"),
+        (GRID.replace("hmm", "hnm"), "Did you mean 'hmm'"),
+        (GRID.replace("sample", "sampel"), "Did you mean 'sample'"),
+        (GRID.replace("sample", "{corpus: [a]}"), "Unknown corpus"),
+        (GRID.replace("learning_rate", "learning_rat"), "Did you mean 'learning_rate'"),
+        (GRID.replace("5e-1", "[0.5, -1]"), "For svm: The setting learning_rate cannot be -1"),
+        (GRID + "  seed: 3", "under seeds"),
+        (GRID + "search: {learning_rate: [1, 2]}", "both settings and search"),
+        (GRID + "baseline: bert", "Unknown baseline"),
+        (GRID + "plugins: mine.py", "not a Python file"),
+        (GRID + "parts: [{}, {settings: {rounds: 2}}]", "Give one a name"),
+        (GRID + "out: grid.yaml", "Cannot write"),
+        (GRID + "fractions: [1, 0.001]", "too little to train"),
+        (GRID.replace("sample", "{files: none.csv, test: none.csv}"), "no file or folder"),
+        (GRID.replace("sample", "{files: coded.csv}"), "either test"),
+        (GRID.replace("sample", "{files: coded.csv, test: coded.csv}"), "would mean nothing"),
+        (GRID.replace("sample", "{files: coded.csv, leave_out: class}"), "Unknown column 'class'"),
+        (GRID.replace("sample", "{files: coded.csv, leave_out: dialogue, label: Tag}"), "'Tag'"),
+        (GRID.replace("sample", "{corpus: sample, labels: full}"), "Unknown sample labels"),
+        (GRID.replace("hmm", "{model: ft5, settings: {backbone: ./none}}"), "Cannot load the backbone"),
+        (GRID.replace("hmm", "{model: cnn, settings: {vectors: none.txt}}"), "none.txt"),
+        (GRID.replace("hmm", "{model: hmm, settings: {device: 'cuda:99'}}"), "no device"),
+        (GRID + "search: {rounds: !!python/object/apply:os.getcwd []}", "could not determine a constructor"),
+    ],
+)
+def test_a_bad_grid_gets_a_message_before_anything_runs(text, message, capsys):
+    toy_turns(60).to_csv("coded.csv", index=False)
+    Path("grid.yaml").write_text(text)
+    assert main(["sweep", "grid.yaml"]) == 1
+    assert message in capsys.readouterr().err and not Path("results").exists()
+
+
+def test_too_large_a_grid_is_refused():
+    with pytest.raises(dp.InputError, match="over 100,000 runs"):
+        plan(GRID.replace("[0, 1]", str(list(range(1000)))) + f"  rounds: {list(range(1, 102))}")
+    with pytest.raises(dp.InputError, match="limit of 1,000,000 bytes"):
+        plan(GRID + "#" * 1_000_000)
+
+
+def test_a_run_is_renamed_by_whatever_changes_its_result_and_by_nothing_else(backbone):
+    toy_turns(60).to_csv("coded.csv", index=False)
+    toy_turns(20, seed=1).to_csv("test.csv", index=False)
+    shutil.copytree(backbone, "backbone")
+    Path("mine.py").write_text("import dpmask_nb as dp\ndp.add_strategy('mine', print)")
+    grid = "data: {files: coded.csv, test: test.csv}\nmodels: [hmm, ft5, mine]\n"
+    grid += "plugins: mine.py\nsettings: {backbone: backbone}"
+
+    def renamed(change):
+        before = names(grid)
+        change()
+        return [old != new for old, new in zip(before, names(grid), strict=True)]
+
+    assert renamed(lambda: os.utime("coded.csv", (1, 1))) == [False] * 3
+    assert renamed(lambda: toy_turns(61).to_csv("coded.csv", index=False)) == [True] * 3
+    assert renamed(lambda: toy_turns(21, seed=1).to_csv("test.csv", index=False)) == [True] * 3
+    assert renamed(lambda: os.utime("backbone/model.safetensors", (1, 1))) == [False, True, True]
+    assert renamed(lambda: Path("mine.py").write_text(Path("mine.py").read_text() + "\n# more")) == [False, False, True]
+    moved = shutil.copytree(".", "../moved " + Path.cwd().name)
+    assert names(grid, f"{moved}/grid.yaml") == names(grid)
+
+
+def test_a_search_chooses_on_validation_rows_in_each_fold_and_only_then_scores_the_test():
+    dp.load_sample().rename(columns={"dialogue": "Team"}).to_excel("coded.xlsx", index=False)
+    data = {"files": "coded.xlsx", "dialogue": "Team", "leave_out": "dialogue", "name": "mine"}
+    searching = plan(str({"data": data, "models": "hmm", "seeds": [0, 1], "search": {"smoothing": [0.1, 1, 20]}}))
+    finish(searching)
+    trials = dp.load_results("grid.yaml")
+    assert len(trials) == 12 and set(trials["split"]) == {"val"} and set(trials["train_rows"]) < set(range(400, 410))
+    finish(searching)
+    results = dp.load_results("grid.yaml").query("split == 'test'")
+    best = trials.loc[trials.groupby("fold")["mcc"].idxmax()].set_index("fold")["settings"]
+    assert len(results) == 8 and best.nunique() > 1 and results["settings"].tolist() == best[results["fold"]].tolist()
+    assert dp.summarise(dp.load_results("grid.yaml"))[["data", "method", "runs"]].to_numpy().tolist() == [
+        ["mine", "hmm", 8]
+    ]
+
+
+def test_a_trial_is_scored_on_the_whole_validation_set_whatever_the_fraction():
+    finish(plan("{data: sample, models: hmm, fractions: 0.3, score_on: val}"))
+    result = dp.read_result(dp.load_results("grid.yaml")["path"].item())
+    assert dp.evaluate(dp.load_corpus("sample").val["label"], result["predictions"]) == result["scores"]
+    assert result["rows"]["val"] < len(result["predictions"]) / 2
+
+
+def test_results_from_before_a_change_are_left_out_of_the_grid_and_refused_in_a_table():
+    toy_turns(20, seed=1).to_csv("test.csv", index=False)
+    for rows in 60, 80:
+        toy_turns(rows).to_csv("coded.csv", index=False)
+        finish(plan("{data: {files: coded.csv, test: test.csv}, models: hmm}"))
+    assert dp.load_results("grid.yaml")["train_rows"].tolist() == [70] and len(dp.load_results("results")) == 2
+    with pytest.raises(dp.InputError, match="two results"):
+        dp.results_table(dp.load_results("results"))
+
+
+def test_a_dry_run_lists_what_is_left_and_runs_nothing(capsys, caplog):
+    finish(plan("{data: sample, models: hmm}"))
+    left = [name for name in names(GRID) if "hmm-1" in name]
+    assert main(["sweep", "grid.yaml", "--dry-run", "--only", "hmm"]) == 0
+    assert capsys.readouterr().out.split() == left and "1 finished, 1 left" in caplog.text
+    assert len(list(Path("results").iterdir())) == 1
+
+
+@pytest.mark.parametrize("path", [path for path in SHIPPED if "cps" not in path.name], ids=lambda path: path.name)
+def test_the_shipped_grids_can_be_planned(path):
+    assert Plan(path).runs()
+
+
+def test_the_cps_grid_is_the_papers_twelve_runs_of_sixteen_methods():
+    Path("cps").mkdir()
+    dp.load_sample().rename(columns={"dialogue": "group"}).to_csv("cps/all.csv", index=False)
+    cells = Plan(shutil.copy(next(path for path in SHIPPED if "cps" in path.name), ".")).cells
+    assert len({cell.runs[0][0].method for cell in cells}) == 16 and sum(len(cell.runs[0]) for cell in cells) == 16 * 12

@@ -1,0 +1,196 @@
+"""Whole sweeps, with real kernels, real signals and a real Slurm."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import nbformat
+import pandas as pd
+import psutil
+import pytest
+
+import dpmask_nb as dp
+from dpmask_nb.models.named import ADDED
+from dpmask_nb.running.results import run_experiment
+
+DPMASK = str(Path(sys.executable).with_name("dpmask"))
+PLUGIN = """
+import itertools, os, pathlib, time
+import dpmask_nb as dp
+
+def pausing(windows, labels, settings):
+    "Hides nothing. Seed 0 waits in its third round for as long as there is a file called hold."
+    pathlib.Path(f"started-{settings.seed}-{os.getpid()}").touch()
+    calls = itertools.count()
+
+    def chances(window):
+        while next(calls) >= 2 * len(windows) and settings.seed == 0 and os.path.exists("hold"):
+            pathlib.Path("held").touch()
+            time.sleep(0.1)
+        return [0] * len(window.words)
+
+    return chances
+
+def broken(*_):
+    if not os.path.exists("mended"):
+        raise ZeroDivisionError("the strategy is broken")
+    return lambda window: [0] * len(window.words)
+
+dp.add_strategy("pausing", pausing)
+dp.add_strategy("broken", broken)
+"""
+
+
+@pytest.fixture
+def grid(tmp_path, monkeypatch, backbone):
+    """Writes a grid in a new working folder, and returns the settings that it shares."""
+    (tmp_path / "my sweep").mkdir()
+    monkeypatch.chdir(tmp_path / "my sweep")
+    Path("mine.py").write_text(PLUGIN)
+    settings = {"backbone": backbone, "rounds": 4, "patience": 4, "device": "cpu"}
+
+    def write(**keys):
+        common = {"data": "sample", "fractions": 0.3, "plugins": "mine.py", "settings": settings}
+        Path("grid.yaml").write_text(json.dumps(common | keys))
+        return settings
+
+    yield write
+    Path("hold").unlink(missing_ok=True)
+    ADDED.clear()
+
+
+def start(*flags):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([DPMASK, "sweep", "grid.yaml", *flags], **pipes)
+
+
+def ended(sweep, status=0):
+    out, errors = sweep.communicate(timeout=400)
+    assert sweep.returncode == status, errors
+    return out, errors
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+def starts(seed):
+    return len(list(Path().glob(f"started-{seed}-*")))
+
+
+def assert_resumed_as_if_left_alone(settings):
+    path = Path(dp.load_results("grid.yaml").query("model == 'pausing' and seed == 0")["path"].item())
+    result, alone = dp.read_result(path), run_experiment("sample", "ft5", 0.3, 0, "alone.json", settings, {})
+    assert result["predictions"] == alone["predictions"]
+    assert result["history"]["val_loss"] == pytest.approx(alone["history"]["val_loss"], abs=1e-4)
+    assert "Resuming after round 2" in (path.parent / "notebooks" / f"{path.stem}.ipynb").read_text()
+
+
+def test_it_carries_on_past_a_failure_and_later_runs_only_that(grid):
+    grid(
+        models=["broken", {"model": "hmm", "name": "=counts", "search": {"order": [2]}}],
+        baseline="=counts",
+        save_models=True,
+    )
+    table, errors = ended(start(), status=1)
+    assert "1 of the runs failed" in errors and "ZeroDivisionError: the strategy is broken" in errors
+    assert "=counts" in table and "broken" not in table
+    before = {path: path.stat().st_mtime_ns for path in Path("results").glob("*.json")}
+    assert len(before) == 2 and len(list(Path("results/work").glob("*broken*/notebook.ipynb"))) == 1
+
+    Path("mended").touch()
+    results = dp.sweep("grid.yaml")
+    assert results[["model", "split"]].to_numpy().tolist() == [["broken", "test"], ["hmm", "val"], ["hmm", "test"]]
+    assert all(path.stat().st_mtime_ns == written for path, written in before.items())
+    for path in map(Path, results["path"]):
+        cells = [cell for cell in nbformat.read(f"results/notebooks/{path.stem}.ipynb", 4).cells if "outputs" in cell]
+        assert all(cell.execution_count for cell in cells) and cells[-1].outputs
+    saved = dp.load_model(f"results/models/{path.stem}")
+    assert saved.predict(dp.load_corpus("sample").test).tolist() == dp.read_result(path)["predictions"]
+    assert pd.read_csv("results/grid.csv")["method"].tolist() == ["broken", "'=counts (order=2)", "'=counts"]
+    assert "too few runs" in Path("results/grid.md").read_text() and r"\toprule" in Path("results/grid.tex").read_text()
+    assert Path("results/grid.png").stat().st_size > 5000
+
+
+def test_a_killed_sweep_leaves_no_process_and_two_more_share_the_rest(grid):
+    settings = grid(models="pausing", seeds=[0, 1])
+    Path("hold").touch()
+    first = start()
+    wait_for(Path("held").exists)
+    family = psutil.Process(first.pid).children(recursive=True)
+    first.kill()
+    first.communicate()
+    assert len(family) >= 2
+    wait_for(lambda: all(not psutil.pid_exists(p.pid) or p.status() == psutil.STATUS_ZOMBIE for p in family))
+    assert not list(Path("results").glob("*.json"))
+
+    Path("hold").unlink()
+    tables = [ended(sweep)[0] for sweep in [start(), start("--workers", "2")]]
+    assert tables[0] == tables[1] and len(dp.load_results("results")) == 2 and (starts(0), starts(1)) == (2, 1)
+    assert_resumed_as_if_left_alone(settings)
+
+
+@pytest.fixture(scope="module")
+def slurm_conf(tmp_path_factory):
+    if not shutil.which("slurmctld", path=f"{os.environ['PATH']}:/usr/sbin"):
+        pytest.skip("needs Slurm: apt-get install slurmctld slurmd slurm-client munge")
+    folder = tmp_path_factory.mktemp("slurm")
+    with (folder / "log").open("w") as log:
+        daemons = subprocess.Popen([Path(__file__).with_name("slurm.sh"), folder], stdout=log, stderr=log)
+        wait_for((folder / "slurmd.pid").exists)
+        yield str(folder / "slurm.conf")
+        daemons.terminate()
+        daemons.wait()
+
+
+@pytest.fixture
+def slurm(slurm_conf, monkeypatch):
+    monkeypatch.setenv("SLURM_CONF", slurm_conf)
+    return lambda *command: subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+@pytest.mark.xdist_group("slurm")
+def test_on_slurm_an_array_is_submitted_once_and_a_task_out_of_time_is_requeued(grid, slurm):
+    settings = grid(models=["pausing", "broken"], slurm={"time": 10, "cpus_per_task": 1})
+    Path("hold").touch()
+    first = start("--slurm")
+    wait_for(Path("held").exists)
+    first.kill()
+    first.communicate()
+    task = next(Path("results/work").glob("*pausing*/slurm.txt")).read_text()
+    assert task.endswith("_0")
+
+    second = start("--slurm")
+    wait_for(lambda: "Each run writes" in second.stderr.readline())
+    slurm("scancel", "--signal=USR2", task)  # what Slurm sends when the time is nearly up
+    wait_for(lambda: "Restarts=1" in slurm("scontrol", "show", "job", task))
+    Path("hold").unlink()
+    _, errors = ended(second, status=1)
+    assert "1 of the runs failed" in errors and "the strategy is broken" in errors
+    assert starts(0) == 2 and slurm("scontrol", "show", "job", task).count("JobState=COMPLETED") == 1
+    assert_resumed_as_if_left_alone(settings)
+
+
+@pytest.mark.xdist_group("slurm")
+@pytest.mark.parametrize(
+    ("asked", "message"),
+    [({"partition": "none"}, "Slurm refused"), ({"gpu": 1}, "Unavailable parameter"), ({"time": "2:00:00"}, "minutes")],
+)
+def test_a_bad_request_to_slurm_gets_a_message(grid, slurm, asked, message):
+    grid(models="ft5", slurm=asked)
+    with pytest.raises(dp.InputError, match=message):
+        dp.sweep("grid.yaml", slurm=True)
+
+
+def test_without_slurm_it_says_so(grid, monkeypatch):
+    grid(models="ft5")
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(dp.InputError, match="has no Slurm"):
+        dp.sweep("grid.yaml", slurm=True)
