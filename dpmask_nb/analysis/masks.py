@@ -54,7 +54,7 @@ def _word_table(model: Model[Any], turns: pd.DataFrame) -> tuple[pd.DataFrame, l
 
 
 def _rates(words: pd.DataFrame, by: str | list[str]) -> pd.DataFrame:
-    return words.groupby(by)["hidden"].agg(words="size", masked="sum", mask_rate="mean")
+    return words.groupby(by).agg(words=("hidden", "size"), masked=("hidden", "sum"), mask_rate=("hidden", "mean"))
 
 # %% ../../nbs/55_masks.ipynb #f1701be8
 def masking_rate(model: Model[Any], turns: pd.DataFrame) -> Analysis:

@@ -46,7 +46,7 @@ def plot_results(results: pd.DataFrame, metric: str = "mcc") -> Figure:
         for (data, runs), axes in zip(curves, panels, strict=False):
             _curves(runs, results["method"][curved].unique().tolist(), name, axes)
             axes.set_title(str(data))
-        for ((data, _), runs), axes in zip(rows, panels, strict=True):
+        for (_, runs), axes in zip(rows, panels, strict=True):
             _rows(runs, name, axes)
-            axes.set_title(f"{data}, {100 * runs['fraction'].iloc[0]:g}%")
+            axes.set_title(f"{runs['data'].iloc[0]}, {100 * runs['fraction'].iloc[0]:g}%")
     return finished(figure)

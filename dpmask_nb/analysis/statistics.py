@@ -27,7 +27,7 @@ def comparable(results: pd.DataFrame, metrics: Iterable[str], methods: Iterable[
     "The runs to sum up, once they are known to have these `metrics` and `methods`, and no run twice."
     if results.empty:
         raise InputError("There are no results to compare.")
-    results = results[results["split"] == results["split"].min()]  # "test" comes before "val"
+    results = results[results["split"].eq(results["split"].min())]  # "test" comes before "val"
     for kind, names, known in ("metric", metrics, METRICS), ("method", methods, results["method"].unique()):
         if missing := [name for name in names if name is not None and name not in known]:
             raise unknown(kind, missing[0], known)
@@ -61,7 +61,7 @@ def summarise(results: pd.DataFrame, metric: str = "mcc", baseline: str | None =
             row = {"data": data, "fraction": fraction, "method": method, "runs": len(scores)}
             row |= {"mean": scores.mean(), "sd": scores.std(), "se": scores.sem()}
             rows.append(row | (_against(scores, base) if len(base) and method != baseline else {}))
-    compared = (
+    compared: dict[str, Any] = (
         {"improvement": float, "p": float, "enough_runs": "boolean", "significant": "boolean"} if baseline else {}
     )
     columns = ["data", "fraction", "method", "runs", "mean", "sd", "se", *compared]

@@ -17,9 +17,13 @@ from ..errors import unknown
 from ..foundations.metrics import spread
 
 # %% ../../nbs/53_tables.ipynb #890e100e
+def _percent(scores: pd.Series) -> str:
+    return spread(100 * scores).replace("\xa0", " ")
+
+
 def _cells(results: pd.DataFrame, metrics: Sequence[str], baseline: str | None) -> tuple[pd.DataFrame, list[str]]:
     summary, by = summarise(results, metrics[0], baseline), ["data", "fraction", "method"]
-    scores = results.groupby(by)[list(metrics)].agg(lambda values: spread(100 * values).replace("\xa0", " "))
+    scores = results.groupby(by)[list(metrics)].agg(_percent)
     cells = summary[[*by, "runs"]].join(scores, on=by).assign(fraction=[f"{100 * f:g}%" for f in summary["fraction"]])
     cells = cells.rename(columns=lambda name: METRICS.get(name, name.capitalize())).astype(str)
     split = {"test": "Test", "val": "Validation"}[results["split"].iloc[0]]
@@ -56,7 +60,7 @@ def results_table(
     if format == "markdown":
         cells, notes = cells.map(_as_markdown), [*map(_as_markdown, notes)]
     style, sides = "pipe" if format == "markdown" else "latex_booktabs", ["left"] * 3 + ["right"] * (cells.shape[1] - 3)
-    table = tabulate(cells.to_numpy().tolist(), list(cells), style, disable_numparse=True, colalign=sides)
+    table = tabulate(cells.to_numpy().tolist(), list(cells.columns), style, disable_numparse=True, colalign=sides)
     if format == "markdown":
         return f"{table}\n\n{' '.join(notes)}\n"
     table = re.sub(r"(?m)^ (?=[\[*])", " {}", table)  # or the line break before it would take it for an option

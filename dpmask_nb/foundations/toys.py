@@ -58,11 +58,14 @@ def toy_backbone(texts: Iterable[str], folder: PathLike, kind: str = "encoder") 
     tokenizer.train_from_iterator([*texts, "same new"], trainers.WordLevelTrainer(special_tokens=special))
     tokenizer.post_processor = processors.TemplateProcessing("$A [SEP]", special_tokens=[("[SEP]", 2)])
     PreTrainedTokenizerFast(tokenizer_object=tokenizer, unk_token="[UNK]", mask_token="[MASK]").save_pretrained(folder)
-    words = {"vocab_size": tokenizer.get_vocab_size(), "eos_token_id": 2}
-    t5 = transformers.T5Config(
-        d_model=32, d_kv=16, d_ff=64, num_layers=2, num_heads=2, decoder_start_token_id=0, **words
-    )
-    sizes = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
+    words: dict[str, Any] = {"vocab_size": tokenizer.get_vocab_size(), "eos_token_id": 2, "decoder_start_token_id": 0}
+    t5 = transformers.T5Config(d_model=32, d_kv=16, d_ff=64, num_layers=2, num_heads=2, **words)
+    sizes: dict[str, Any] = {
+        "hidden_size": 64,
+        "intermediate_size": 64,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 2,
+    }
     kinds: dict[str, Callable[[], Any]] = {
         "encoder": lambda: transformers.T5EncoderModel(t5),
         "text-to-text": lambda: transformers.T5ForConditionalGeneration(t5),

@@ -59,7 +59,7 @@ class Form:
     masker: Callable[[Encoder, float, float], LearnedMasker] = WordMasker
 
 
-ENCODER = Form()
+ENCODER: Form = Form()
 
 # %% ../../nbs/23_algorithm.ipynb #c058580d
 class NoMasking:

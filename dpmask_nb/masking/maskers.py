@@ -120,7 +120,7 @@ class WordMasker(LearnedMasker):
         logits, read = self(windows)
         hidden = logits.new_tensor([[word in mask for word in range(logits.shape[1])] for mask in masks])
         losses = F.binary_cross_entropy_with_logits(logits, hidden, weight=read.float(), reduction="sum")
-        return losses / max(int(read.sum()), 1)
+        return losses.div(max(int(read.sum()), 1))
 
     def propose(self, windows: Sequence[Window]) -> list[Chances]:
         logits, read = self(windows)

@@ -78,7 +78,7 @@ class Drlm(ConversationNetwork):
     def log_chances(self, states: Tensor, before: Tensor, wanted: Tensor) -> Tensor:
         "The log-probability of each `wanted` word under each act, as (words, codes)."
         mixed = (torch.cat([states, before], 1) @ self.by_act).unflatten(1, (len(self.bias), -1))
-        logits = (self.words(mixed) + self.bias).float()  # (words, codes, vocabulary)
+        logits: Tensor = (self.words(mixed) + self.bias).float()  # (words, codes, vocabulary)
         return logits.log_softmax(-1)[torch.arange(len(wanted)), :, wanted]
 
     def read(self, utterances: Utterances) -> tuple[Tensor, Tensor, Tensor]:

@@ -101,7 +101,7 @@ class SparseLinear(nn.Module):
             torch.tensor(a, device=self.weight.device) for a in (rows.indices, rows.indptr, rows.data)
         )
         weighted = {"mode": "sum", "per_sample_weights": self.dropout(values)}
-        return nn.functional.embedding_bag(columns, self.weight, starts[:-1], **weighted)  # type: ignore[arg-type]
+        return nn.functional.embedding_bag(columns, self.weight, starts[:-1], **weighted)
 
 
 def linear(reader: SparseReader, labels: list[str], settings: SparseSettings, chain: bool) -> Stack:

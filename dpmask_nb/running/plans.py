@@ -177,7 +177,7 @@ class Plan:
             if (key := _digest(given)) not in self._data:
                 self._data[key] = self._folds(given)
             settings, search = _values(part, entry)
-            lists = [self._data[key], part.fractions, part.seeds, *settings.values(), *search.values()]
+            lists: list[list[Any]] = [self._data[key], part.fractions, part.seeds, *settings.values(), *search.values()]
             self._count += math.prod(map(len, lists))
             if self._count > MOST_RUNS:
                 raise InputError(f"The grid has over {MOST_RUNS:,} runs, which is the limit. Divide it.")

@@ -137,9 +137,13 @@ class Stack(ConversationNetwork):
         return scores
 
 
-class NoContext(nn.Sequential):
+class NoContext(nn.Module):
     "Layers that see one utterance at a time."
 
-    def forward(self, utterances: Tensor, batch: Conversations) -> Tensor:  # type: ignore[override]
-        scores: Tensor = super().forward(utterances)
+    def __init__(self, *layers: nn.Module) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(*layers)
+
+    def forward(self, utterances: Tensor, batch: Conversations) -> Tensor:
+        scores: Tensor = self.layers(utterances)
         return scores

@@ -1,0 +1,6 @@
+# The models that nbs/experiments/analyses.ipynb looks into, with their baselines. Examples come from the sample.
+parts:
+  - {data: sample, models: ft5}
+  - {data: sample, models: dp-ft5, save_models: true}
+  - {data: oasis, fractions: [0.05, 0.2, 1], models: ft5}
+  - {data: oasis, fractions: [0.05, 0.2, 1], models: dp-ft5, save_models: true}

@@ -1,0 +1,14 @@
+# Every model on 5% of Oasis. The slowest have one seed, and a small model of Llama's architecture stands in for Llama.
+data: oasis
+fractions: 0.05
+seeds: [0, 1, 2]
+baseline: bert
+parts:
+  - models: [ft5, r-ft5, dp-ft5, sgnn, casa]
+  - models: [crf-asn, bilstm-crf, drlm, lstm-softmax, rcnn, cnn, crf, hmm, svm]
+  - models: [bert, bert-lstm, bert-bilstm, roberta-base]
+  - models: [llama, r-llama, dp-llama]
+    settings: {backbone: HuggingFaceTB/SmolLM2-135M}
+    seeds: [0]
+  - models: roberta-large
+    seeds: [0]
