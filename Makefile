@@ -5,7 +5,7 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 BIN := $(abspath $(VENV))/bin
 SETUP := settings.ini pyproject.toml setup.py constraints.txt
 
-.PHONY: demo test lint check-export notebooks pytest gpu-test lab export docs oasis crf-asn tagger
+.PHONY: demo test lint check-export notebooks pytest gpu-test lab export docs tagger papers tuning oasis kim-2024 crf-asn chen-2018
 
 demo: $(VENV)/.installed  ## Train on the sample, code a held-out group, and show scores and masks
 	$(BIN)/dpmask demo
@@ -53,29 +53,36 @@ docs: $(VENV)/.installed-dev  ## Render the site into _docs, and README.md from 
 	$(BIN)/python -c "import pathlib, re; f = pathlib.Path('README.md'); \
 		f.write_text(re.sub(r'\]\((?!nbs/|https?:|#)(\./)?', '](nbs/', f.read_text('utf-8')), 'utf-8')"
 
-# A run that has its result is skipped, and one that was killed resumes. Delete a result to run it again.
+# The published, reduced runs. A sweep skips what is finished and resumes what was killed. Delete a result to run it again.
 RESULTS := nbs/experiments/results
-RUN = mkdir -p runs && $(BIN)/papermill --log-output --no-progress-bar -p seed $(subst .,,$(suffix $*)) -p out $@ \
-	nbs/experiments/run.ipynb
+sweep = $(foreach grid,$(1),$(BIN)/dpmask sweep grids/reduced/$(grid).yaml &&) true
+execute = mkdir -p runs && $(BIN)/papermill --log-output --no-progress-bar nbs/experiments/$(1).ipynb runs/$(1).ipynb
 
-oasis: $(foreach seed,0 1 2,$(foreach model,dp-ft5 ft5 r-ft5,$(RESULTS)/oasis/$(model).$(seed).json))
+papers: kim-2024 chen-2018  ## Every table and figure of both papers, reduced
 
-$(RESULTS)/oasis/%.json: | $(VENV)/.installed
-	$(RUN) runs/oasis-$*.ipynb -p corpus oasis -p fraction 0.05 -p model $(basename $*)
+tuning: $(VENV)/.installed
+	$(call sweep,tuning)
 
-ABLATIONS := full crf svm word-embedding context-state memory-network utterance-embedding
-crf-asn: $(RESULTS)/crf-asn/mrda.0.json $(RESULTS)/swda_chain.json \
-	$(foreach seed,0 1 2,$(foreach name,$(ABLATIONS),$(RESULTS)/ablations/$(name).$(seed).json))
+oasis: $(VENV)/.installed
+	$(call sweep,oasis-masking)
 
-$(RESULTS)/crf-asn/%.json: | $(VENV)/.installed
-	$(RUN) runs/$*.ipynb -p corpus $(basename $*) -p fraction 1 -p model crf-asn -p save runs/$*
+kim-2024: oasis $(RESULTS)/analyses.json
+	$(call sweep,oasis-models text-to-text)
 
-$(RESULTS)/swda_chain.json: | $(RESULTS)/crf-asn/swda.0.json
-	$(BIN)/papermill nbs/experiments/chain.ipynb runs/chain.ipynb -p model runs/swda.0 -p out $@
+crf-asn: $(VENV)/.installed $(RESULTS)/swda_chain.json
+	$(BIN)/dpmask sweep grids/reduced/chen-baselines.yaml --only crf-asn
+	$(call sweep,chen-ablations)
 
-$(RESULTS)/ablations/%.json: | $(VENV)/.installed
-	$(RUN) runs/ablation-$*.ipynb -p corpus swda -p fraction 0.1 -p model crf-asn -p settings "$$($(BIN)/python -c \
-		'import json; from dpmask_nb.structure.network import ABLATIONS; print(json.dumps(ABLATIONS["$(basename $*)"]))')"
+chen-2018: crf-asn
+	$(call sweep,chen-baselines)
+
+$(RESULTS)/analyses.json: | $(VENV)/.installed
+	$(call sweep,analyses)
+	$(call execute,analyses) -p grid grids/reduced/analyses.yaml -p out $@
+
+$(RESULTS)/swda_chain.json: | $(VENV)/.installed
+	$(call execute,run) -p corpus swda -p fraction 1 -p model crf-asn -p out runs/swda.json -p save runs/swda
+	$(call execute,chain) -p model runs/swda -p out $@
 
 $(VENV)/.installed: $(SETUP)
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)

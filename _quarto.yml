@@ -25,18 +25,24 @@ website:
       - text: Overview
         href: index.ipynb
       - section: Tutorials
-        contents: tutorials/*.ipynb
+        contents:
+          - tutorials/first_sheet.ipynb
+          - tutorials/sweeps.ipynb
+          - tutorials/own_strategy.ipynb
       - section: Experiments
         contents:
-          - experiments/oasis.ipynb
-          - experiments/tuning.ipynb
+          - experiments/kim_2024.ipynb
           - experiments/crf_asn.ipynb
+          - experiments/tuning.ipynb
+          - experiments/oasis.ipynb
           - experiments/run.ipynb
           - experiments/search.ipynb
           - experiments/throughput.ipynb
           - experiments/structure_search.ipynb
           - experiments/chain.ipynb
           - experiments/crf_speed.ipynb
+          - experiments/analyses.ipynb
+          - experiments/sweep_speed.ipynb
       - section: Data
         contents: 0*.ipynb
       - section: Foundations

@@ -9,9 +9,10 @@ import pytest
 from sklearn.metrics import matthews_corrcoef
 
 import dpmask_nb as dp
+from dpmask_nb.analysis.statistics import tally
 
 NOTEBOOK = Path(__file__).parents[1] / "nbs" / "experiments" / "run.ipynb"
-RESULTS = NOTEBOOK.parent / "results"
+RESULTS = Path(__file__).parents[1] / "grids" / "reduced" / "results"
 
 
 def papermill(folder, **parameters):
@@ -53,8 +54,11 @@ def test_a_bad_parameter_stops_the_run(tmp_path, parameters, message):
     assert (tmp_path / "mine.json").read_text() == "{}"
 
 
-@pytest.mark.parametrize("path", sorted(RESULTS.glob("*/*.json")), ids=lambda path: f"{path.parent.name}/{path.stem}")
-def test_published_scores_follow_from_their_predictions(path, corpora):
-    result = dp.read_result(path)
-    test = dp.load_corpus(result["corpus"], **result["corpus_options"]).test
-    assert dp.evaluate(test["label"], result["predictions"]) == pytest.approx(result["scores"])
+@pytest.mark.parametrize("name", ["oasis", "swda", "mrda"])
+def test_published_scores_follow_from_their_predictions(name, corpora):
+    corpus, paths = dp.load_corpus(name), list(RESULTS.glob(f"{name}-*.json"))
+    assert paths
+    for result in map(dp.read_result, paths):
+        scored = getattr(corpus, result["score_on"])
+        assert dp.evaluate(scored["label"], result["predictions"]) == pytest.approx(result["scores"])
+        assert tally(scored, result["predictions"]) == result["confusions"]

@@ -47,7 +47,24 @@ def test_a_version_1_checkpoint_resumes_and_ends_as_the_whole_fit_did(name, fold
     pd.testing.assert_frame_equal(model.history_[expected.columns], expected, atol=1e-3)
 
 
+@pytest.mark.parametrize("case", sorted(path.name for path in (V1 / "kinds").iterdir() if (path / "model").is_dir()))
+def test_a_version_1_model_of_each_other_kind_predicts_as_it_did(case):
+    where = {"backbone": V1 / "kinds" / "llama-backbone"} if "llama" in case else {}
+    model = dp.load_model(V1 / "kinds" / case / "model", device="cpu", **where)
+    expected = pd.read_csv(V1 / "kinds" / case / "expected.csv", index_col=0)
+    pd.testing.assert_frame_equal(model.predict_proba(TURNS[40:]), expected, atol=1e-3)
+
+
+def test_a_run_keeps_its_name_so_that_a_results_folder_stays_finished(tmp_path):
+    shutil.copy(V1 / "turns.csv", tmp_path)
+    shutil.copytree(V1 / "sweep", tmp_path, dirs_exist_ok=True)
+    results = dp.load_results(tmp_path / "grid.yaml")
+    assert len(results) == len(list((V1 / "sweep" / "results").iterdir())) > 1
+    assert results["mcc"].sort_values().tolist() == sorted(dp.load_results(tmp_path / "results")["mcc"])
+
+
 def test_a_version_1_result_opens_whole():
     result = dp.read_result(V1 / "result.json")
     assert result.items() >= json.loads((V1 / "result.json").read_text()).items()
+    assert dp.load_results(V1)[["split", "mcc"]].to_numpy().tolist() == [["test", result["scores"]["mcc"]]]
     assert dp.evaluate(dp.load_corpus("sample").test["label"], result["predictions"]) == pytest.approx(result["scores"])

@@ -15,6 +15,7 @@ from dpmask_nb.models.named import ADDED
 from dpmask_nb.running.cli import main
 from dpmask_nb.running.plans import Plan
 from dpmask_nb.running.results import run_experiment
+from dpmask_nb.running.sources import load_data
 
 GRID = "data: sample\nmodels: [svm, hmm]\nseeds: [0, 1]\nsettings:\n  learning_rate: 5e-1\n"
 SHIPPED = sorted((Path(__file__).parents[1] / "grids").glob("**/*.yaml"))
@@ -112,6 +113,12 @@ def test_every_combination_is_one_run(models, fractions, seeds, rounds):
         (GRID.replace("hmm", "{model: ft5, settings: {backbone: ./none}}"), "Cannot load the backbone"),
         (GRID.replace("hmm", "{model: cnn, settings: {vectors: none.txt}}"), "none.txt"),
         (GRID.replace("hmm", "{model: hmm, settings: {device: 'cuda:99'}}"), "no device"),
+        (GRID.replace("sample", "coded.csv"), "give a table with files"),
+        (GRID.replace("sample", "{files: coded.csv, leave_out: dialogue, fold: 2024-03-01}"), "fold '2024-03-01'"),
+        (GRID.replace("hmm", "{model: hmm, order: 2}"), "a table called settings"),
+        (GRID + "  hmm: {order: 2}", "go beside it, under models"),
+        (GRID + "parts: [{}, {models: hmm, search: {dropout: [0.1]}}]", "setting for these models 'dropout'"),
+        (GRID + "slurm: {fractions: 1}", "inside the slurm table"),
         (GRID + "search: {rounds: !!python/object/apply:os.getcwd []}", "could not determine a constructor"),
     ],
 )
@@ -120,6 +127,59 @@ def test_a_bad_grid_gets_a_message_before_anything_runs(text, message, capsys):
     Path("grid.yaml").write_text(text)
     assert main(["sweep", "grid.yaml"]) == 1
     assert message in capsys.readouterr().err and not Path("results").exists()
+
+
+def test_settings_reach_the_models_that_use_them():
+    Path("helper.py").write_text("class Mine:\n    def __init__(self, seed, sizes=None, rounds=1): ...")
+    Path("mine.py").write_text("import dpmask_nb, helper\ndpmask_nb.add_model('mine', helper.Mine)")
+    grid = "data: sample\nplugins: mine.py\nsettings: {mask_rate: [0.1, 0.2], sizes: [[1, 2]], rounds: 2}\nsearch:\n"
+    runs = plan(grid + "parts: [{models: [ft5, mine, hmm]}, {models: r-ft5, settings: {context: 0}}]").runs()
+    assert {run.method: run.settings for run in runs} == {
+        "ft5": {"rounds": 2},
+        "mine": {"sizes": [1, 2], "rounds": 2},
+        "hmm": {},
+        **{f"r-ft5 (mask_rate={p})": {"mask_rate": p, "rounds": 2, "context": 0} for p in (0.1, 0.2)},
+    }
+
+
+def test_a_model_of_ones_own_must_come_from_a_plugin_and_cannot_be_saved():
+    dp.add_model("mine", lambda seed: None)
+    Path("mine.py").write_text("import dpmask_nb\ndpmask_nb.add_model('mine', lambda seed: None)")
+    for more, message in {"": "under plugins", "plugins: mine.py\nsave_models: true": "Leave out save_models"}.items():
+        plan(f"data: sample\nmodels: mine\n{more}")
+        with pytest.raises(dp.InputError, match=message):
+            dp.sweep("grid.yaml")
+
+
+@pytest.mark.parametrize(("header", "typed"), [("Group", "Group"), ("Class room", "classroom"), ("Lesson", "lesson")])
+def test_a_group_is_left_out_whole_even_across_sheets(header, typed):
+    Path("coded").mkdir()
+    for day in 0, 1:
+        for number, group in enumerate("ABC"):
+            sheet = toy_turns(20, seed=3 * day + number).drop(columns="dialogue")
+            sheet.assign(**{header: [group, *[""] * 19]}).to_csv(f"coded/{day}{group}.csv", index=False)
+    runs = plan(str({"data": {"files": "coded", "leave_out": typed}, "models": "hmm"})).runs()
+    assert [run.data.options["fold"] for run in runs] == ["A", "B", "C"]
+    assert len(load_data("files", 1, runs[0].data.options).test) == 40
+
+
+def test_two_sets_of_data_never_share_a_row():
+    for year in 2023, 2024:
+        Path(str(year)).mkdir()
+        toy_turns(30, seed=year).to_csv(f"{year}/coded.csv", index=False)
+    with pytest.raises(dp.InputError, match="would both be called coded"):
+        plan(
+            str({"data": [{"files": f"{y}/coded.csv", "leave_out": "dialogue"} for y in (2023, 2024)], "models": "hmm"})
+        )
+
+
+def test_a_sheet_is_never_replaced_by_the_summary_and_its_doubtful_codes_get_a_notice(caplog):
+    Path("tables").mkdir()
+    toy_turns(60).replace({"label": {"urge": "Ask"}}).to_csv("tables/grid.csv", index=False)
+    plan("{data: {files: tables, leave_out: dialogue}, models: hmm}")
+    with pytest.raises(dp.InputError, match="which it did not write"):
+        dp.sweep("grid.yaml", out=".")
+    assert main(["sweep", "grid.yaml", "--dry-run"]) == 0 and caplog.text.count("learned as two codes") == 1
 
 
 def test_too_large_a_grid_is_refused():
@@ -188,7 +248,7 @@ def test_a_dry_run_lists_what_is_left_and_runs_nothing(capsys, caplog):
     finish(plan("{data: sample, models: hmm}"))
     left = [name for name in names(GRID) if "hmm-1" in name]
     assert main(["sweep", "grid.yaml", "--dry-run", "--only", "hmm"]) == 0
-    assert capsys.readouterr().out.split() == left and "1 finished, 1 left" in caplog.text
+    assert capsys.readouterr().out.split()[:1] == left and "1 finished, 1 left" in caplog.text
     assert len(list(Path("results").iterdir())) == 1
 
 

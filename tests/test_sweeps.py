@@ -101,7 +101,7 @@ def test_it_carries_on_past_a_failure_and_later_runs_only_that(grid):
     )
     table, errors = ended(start(), status=1)
     assert "1 of the runs failed" in errors and "ZeroDivisionError: the strategy is broken" in errors
-    assert "=counts" in table and "broken" not in table
+    assert "broken on 30% of sample, seed 0" in errors and "=counts" in table and "broken" not in table
     before = {path: path.stat().st_mtime_ns for path in Path("results").glob("*.json")}
     assert len(before) == 2 and len(list(Path("results/work").glob("*broken*/notebook.ipynb"))) == 1
 
@@ -112,11 +112,14 @@ def test_it_carries_on_past_a_failure_and_later_runs_only_that(grid):
     for path in map(Path, results["path"]):
         cells = [cell for cell in nbformat.read(f"results/notebooks/{path.stem}.ipynb", 4).cells if "outputs" in cell]
         assert all(cell.execution_count for cell in cells) and cells[-1].outputs
-    saved = dp.load_model(f"results/models/{path.stem}")
+    saved = dp.load_model(results["model_path"].iloc[-1])
     assert saved.predict(dp.load_corpus("sample").test).tolist() == dp.read_result(path)["predictions"]
-    assert pd.read_csv("results/grid.csv")["method"].tolist() == ["broken", "'=counts (order=2)", "'=counts"]
-    assert "too few runs" in Path("results/grid.md").read_text() and r"\toprule" in Path("results/grid.tex").read_text()
-    assert Path("results/grid.png").stat().st_size > 5000
+    assert pd.read_csv("results/tables/grid.csv")["method"].tolist() == ["broken", "'=counts (order=2)", "'=counts"]
+    assert (
+        "too few runs" in Path("results/tables/grid.md").read_text()
+        and r"\toprule" in Path("results/tables/grid.tex").read_text()
+    )
+    assert Path("results/tables/grid.png").stat().st_size > 5000
 
 
 def test_a_killed_sweep_leaves_no_process_and_two_more_share_the_rest(grid):
@@ -135,6 +138,18 @@ def test_a_killed_sweep_leaves_no_process_and_two_more_share_the_rest(grid):
     tables = [ended(sweep)[0] for sweep in [start(), start("--workers", "2")]]
     assert tables[0] == tables[1] and len(dp.load_results("results")) == 2 and (starts(0), starts(1)) == (2, 1)
     assert_resumed_as_if_left_alone(settings)
+
+
+def test_a_sheet_that_is_edited_during_a_sweep_fails_its_runs(grid):
+    dp.load_sample().to_csv("coded.csv", index=False)
+    grid(data={"files": "coded.csv", "leave_out": "dialogue", "fold": "group-1"}, models="pausing", seeds=[0, 1])
+    Path("hold").touch()
+    sweep = start()
+    wait_for(Path("held").exists)
+    dp.load_sample()[:-1].to_csv("coded.csv", index=False)
+    Path("hold").unlink()
+    assert ended(sweep, status=1)[1].count("coded.csv has changed since the sweep began") == 2
+    assert not list(Path("results").glob("*.json")) and starts(1) == 0
 
 
 @pytest.fixture(scope="module")

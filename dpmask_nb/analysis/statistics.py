@@ -44,26 +44,32 @@ def enough_runs(n: int, m: int) -> bool:
     return 2 / math.comb(n + m, n) < LEVEL
 
 
-def _against(scores: pd.Series, base: pd.Series) -> dict[str, Any]:
-    from scipy.stats import ranksums  # most of a second to import
+_COMPARED: dict[str, Any] = {"improvement": float, "p": float, "exact_p": float}
+_COMPARED |= dict.fromkeys(["same_folds", "enough_runs", "significant"], "boolean")
 
-    means, p, enough = (scores.mean(), base.mean()), ranksums(scores, base).pvalue, enough_runs(len(scores), len(base))
-    gain = normalized_improvement(*means) if min(means) >= 0 else math.nan
-    return {"improvement": gain, "p": p, "enough_runs": enough, "significant": bool(enough and p < LEVEL)}
+
+def _against(runs: pd.DataFrame, base: pd.DataFrame, metric: str) -> dict[str, Any]:
+    from scipy.stats import mannwhitneyu, ranksums  # most of a second to import
+
+    our_folds, their_folds = (table["fold"].value_counts(normalize=True).round(9).to_dict() for table in (runs, base))
+    if our_folds != their_folds:
+        return {"same_folds": False}
+    ours, theirs = runs[metric], base[metric]
+    enough = enough_runs(*(len(scores) if scores.nunique() > 1 else 1 for scores in (ours, theirs)))
+    gain = normalized_improvement(ours.mean(), theirs.mean()) if min(ours.mean(), theirs.mean()) >= 0 else math.nan
+    found = {"improvement": gain, "p": ranksums(ours, theirs).pvalue, "exact_p": mannwhitneyu(ours, theirs).pvalue}
+    return found | {"same_folds": True, "enough_runs": enough, "significant": bool(enough and found["exact_p"] < LEVEL)}
 
 
 def summarise(results: pd.DataFrame, metric: str = "mcc", baseline: str | None = None) -> pd.DataFrame:
     "For each method on each set of data: its runs, mean and spread, and how it stands against `baseline`."
-    rows = []
-    for (data, fraction), runs in comparable(results, [metric], [baseline]).groupby(["data", "fraction"], sort=False):
-        base = runs.loc[runs["method"] == baseline, metric]
-        for method, scores in runs.groupby("method", sort=False)[metric]:
-            row = {"data": data, "fraction": fraction, "method": method, "runs": len(scores)}
-            row |= {"mean": scores.mean(), "sd": scores.std(), "se": scores.sem()}
-            rows.append(row | (_against(scores, base) if len(base) and method != baseline else {}))
-    compared: dict[str, Any] = (
-        {"improvement": float, "p": float, "enough_runs": "boolean", "significant": "boolean"} if baseline else {}
-    )
+    rows, compared = [], _COMPARED if baseline else {}
+    for (data, fraction), group in comparable(results, [metric], [baseline]).groupby(["data", "fraction"], sort=False):
+        base = group[group["method"] == baseline]
+        for method, runs in group.groupby("method", sort=False):
+            row = {"data": data, "fraction": fraction, "method": method, "runs": len(runs)}
+            row |= {"mean": runs[metric].mean(), "sd": runs[metric].std(), "se": runs[metric].sem()}
+            rows.append(row | (_against(runs, base, metric) if len(base) and method != baseline else {}))
     columns = ["data", "fraction", "method", "runs", "mean", "sd", "se", *compared]
     return pd.DataFrame(rows, columns=columns).astype(compared)
 
@@ -110,4 +116,11 @@ def bootstrap(ours: Sequence[Tally], theirs: Sequence[Tally], metric: str, draws
     observed, drawn = (first - second)[0], (first - second)[1:]
     low, high = np.quantile(drawn, [0.025, 0.975])
     p = min(2 * (min((drawn <= 0).sum(), (drawn >= 0).sum()) + 1) / (draws + 1), 1)
-    return {"difference": observed, "low": low, "high": high, "p": p, "dialogues": count}
+    return {
+        "difference": observed,
+        "low": low,
+        "high": high,
+        "p": p,
+        "dialogues": count,
+        "enough_dialogues": count >= 20,
+    }

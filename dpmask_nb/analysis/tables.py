@@ -30,15 +30,20 @@ def _cells(results: pd.DataFrame, metrics: Sequence[str], baseline: str | None) 
     notes = [f"{split} scores × 100, as the mean ± standard deviation over runs."]
     if baseline is None:
         return cells, notes
-    few, starred = (~summary["enough_runs"]).fillna(False), summary["significant"].fillna(False)
+    few, unlike = ((~summary[name]).fillna(False) for name in ("enough_runs", "same_folds"))
+    starred = summary["significant"].fillna(False)
     tested = summary["p"].map(lambda p: "<0.001" if p < 0.001 else f"{p:.3f}", na_action="ignore").astype("str")
     cells["Improvement"] = summary["improvement"].map("{:+.1%}".format, na_action="ignore").astype("str").fillna("")
-    cells["p"] = tested.mask(starred, tested + "*").mask(few, "too few runs").fillna("")
+    cells["p"] = tested.mask(starred, tested + "*").mask(few, "too few runs").mask(unlike, "other folds").fillna("")
     notes.append(f"Normalized improvement and Wilcoxon's rank-sum test compare {METRICS[metrics[0]]} with {baseline}.")
-    notes += [f"A star marks p below {LEVEL}."] * bool(starred.any())
-    notes += [f"With too few runs, no outcome could have p below {LEVEL}. Four seeds of each are enough."] * bool(
-        few.any()
-    )
+    if starred.any():
+        notes.append(f"A star marks p below {LEVEL} in the exact test.")
+    if few.any():
+        notes.append(
+            f"With too few runs, no outcome could have p below {LEVEL}. Four that differ, of each, are enough."
+        )
+    if unlike.any():
+        notes.append("A method whose folds are not the baseline's is not compared with it.")
     return cells, notes
 
 # %% ../../nbs/53_tables.ipynb #2c4df4c9

@@ -9,7 +9,6 @@ __all__ = ['Chances', 'Masker', 'RandomMasker', 'draw_masks', 'likeliest_masks',
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -120,7 +119,7 @@ class WordMasker(LearnedMasker):
         logits, read = self(windows)
         hidden = logits.new_tensor([[word in mask for word in range(logits.shape[1])] for mask in masks])
         losses = F.binary_cross_entropy_with_logits(logits, hidden, weight=read.float(), reduction="sum")
-        return losses.div(max(int(read.sum()), 1))
+        return losses / max(int(read.sum()), 1)
 
     def propose(self, windows: Sequence[Window]) -> list[Chances]:
         logits, read = self(windows)
@@ -128,7 +127,9 @@ class WordMasker(LearnedMasker):
         return [p[: len(window.words)] for p, window in zip(padded, windows, strict=True)]
 
 
-def train_masker(trainer: Trainer[Any], windows: Sequence[Window], masks: dict[int, Mask], round: Round) -> None:
+def train_masker(
+    trainer: Trainer[LearnedMasker], windows: Sequence[Window], masks: dict[int, Mask], round: Round
+) -> None:
     "One pass over the rows that have target `masks`: the paper's trainMasker."
     seen, wanted = [windows[row] for row in masks], list(masks.values())
 

@@ -18,6 +18,7 @@ from torch import nn
 
 from ..data.context import Window, make_windows
 from ..data.turns import is_codable
+from ..errors import InputError
 from ..foundations.backbones import describe_backbone, load_backbone, read_config, rebuild_backbone
 from ..foundations.checkpoints import Checkpoint, run_rounds
 from ..foundations.devices import seeded
@@ -78,6 +79,10 @@ class MaskingModel(Model[M]):
         return probabilities, probabilities.argmax(axis=1)
 
     def _chances(self, windows: list[Window]) -> list[Chances]:
+        if self.name != self._opens_as and type(self.masker_) is Masker:
+            raise InputError(
+                f"{self.name} has a strategy of your own, which is not saved. Fit it again to see its masks."
+            )
         return self.masker_.chances(windows, replace(self.runtime, bf16=False))
 
     def explain(self, turns: pd.DataFrame) -> Explanation:

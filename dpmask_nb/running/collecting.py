@@ -13,14 +13,14 @@ from typing import Any
 import pandas as pd
 
 from ..analysis.statistics import METRICS, Tally, bootstrap, comparable
-from ..errors import InputError
+from ..errors import InputError, log
 from ..foundations.files import PathLike, expanded
 from .plans import Plan, data_label, labelled
 from .results import read_result
 
 # %% ../../nbs/65a_collecting.ipynb #60008a83
 _COLUMNS = ["data", "fraction", "fold", "method", "model", "settings", "seed", "split", *METRICS]
-_COLUMNS += ["train_rows", "rounds", "mask_rate", "fit_seconds", "peak_memory_gb", "hardware", "path"]
+_COLUMNS += ["train_rows", "rounds", "mask_rate", "fit_seconds", "peak_memory_gb", "hardware", "path", "model_path"]
 
 
 def _row(path: Path, **names: str) -> dict[str, Any]:
@@ -39,6 +39,7 @@ def _row(path: Path, **names: str) -> dict[str, Any]:
         "mask_rate": history["mask_rate"][history["best"].index(True)] if "mask_rate" in history else None,
         "hardware": f"{machine['gpu'] or machine['cpu']}, {machine['precision']}, threads: {machine['threads']}",
         "path": str(path),
+        "model_path": str(saved) if (saved := path.parent / "models" / path.stem).is_dir() else None,
         **names,
     }
 
@@ -91,4 +92,7 @@ def paired_bootstrap(
             rows.append({"data": data, "fraction": fraction, **bootstrap(ours, theirs, metric, draws, seed)})
     if not rows:
         raise InputError(f"{method} and {baseline} were never run on the same data.")
-    return pd.DataFrame(rows)
+    table = pd.DataFrame(rows)
+    if not table["enough_dialogues"].all():
+        log.warning(f"With only {table['dialogues'].min()} dialogues, the interval is too narrow and p too small.")
+    return table

@@ -10,7 +10,16 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictInt, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictInt,
+    ValidationError,
+    model_validator,
+)
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
@@ -20,7 +29,16 @@ from ..foundations.files import PathLike, expanded
 # %% ../../nbs/64_grids.ipynb #82247970
 T = TypeVar("T")
 Several = Annotated[list[T], BeforeValidator(lambda v: v if isinstance(v, list) else [v]), Field(min_length=1)]
-Values = dict[str, Several[str | bool | int | float | None]]
+_empty = BeforeValidator(lambda v: {} if v is None else v)  # a key with nothing under it
+
+
+def _plain(value: Any) -> Any:
+    if not isinstance(value, str | bool | int | float | list | None):
+        raise ValueError("It must be a value or a list. One model's own settings go beside it, under models")
+    return value
+
+
+Values = Annotated[dict[str, Several[Annotated[Any, AfterValidator(_plain)]]], _empty]
 Seeds = Annotated[list[Annotated[StrictInt, Field(ge=0)]], Field(min_length=1)]
 
 
@@ -33,7 +51,8 @@ class _Table(BaseModel):
         if not isinstance(given, dict):
             raise ValueError("It must be a table of keys and values")
         if extra := [key for key in given if key not in cls.model_fields]:
-            raise unknown("key", extra[0], cls.model_fields)
+            hint = " A model's settings go in a table called settings." * (cls is Entry)
+            raise InputError(f"{unknown('key', extra[0], cls.model_fields)}{hint}")
         return given
 
 
@@ -66,12 +85,24 @@ class Grid(Part):
     metrics: Several[Literal["accuracy", "macro_f1", "mcc", "kappa"]] = ["mcc", "accuracy", "macro_f1"]
     baseline: str | None = None
     plugins: Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = []
-    slurm: dict[str, Any] = {}
+    slurm: Annotated[dict[str, Any], _empty] = {}
+
+    @model_validator(mode="after")
+    def _nothing_astray(self) -> "Grid":
+        if astray := self.slurm.keys() & Grid.model_fields.keys():
+            raise ValueError(f"{min(astray)} is inside the slurm table. Move it above")
+        return self
 
     def rectangles(self) -> list[Part]:
         "Each part, with the grid's own values for the keys that it leaves out."
-        changes = [{key: getattr(part, key) for key in part.model_fields_set} for part in self.parts] or [{}]
-        return [self.model_copy(update=change) for change in changes]
+        found: list[Part] = []
+        for part in self.parts:
+            own = {key: getattr(part, key) for key in part.model_fields_set}
+            for key in "settings", "search":
+                shared = {k: v for k, v in getattr(self, key).items() if k not in part.settings | part.search}
+                own[key] = shared | getattr(part, key)
+            found.append(self.model_copy(update=own))
+        return found or [self]
 
 # %% ../../nbs/64_grids.ipynb #d56447e0
 _LARGEST = 1_000_000
@@ -94,7 +125,7 @@ def read_grid(path: PathLike) -> Grid:
         grid = Grid.model_validate(_parse(expanded(path)))
     except ValidationError as error:
         first = error.errors()[0]
-        place = ", ".join(f"item {at + 1}" if isinstance(at, int) else at for at in first["loc"][:4] if at != "str")
+        place = ", ".join(f"item {at + 1}" if isinstance(at, int) else at for at in first["loc"][:4])
         hint = ", such as [0, 1, 2]" * (first["type"] == "list_type" and place.endswith("seeds"))
         why = first["msg"].removeprefix("Value error, ").removesuffix(".")
         raise InputError(f"In the grid {path}{f', at {place}' * bool(place)}: {why}{hint}.") from None

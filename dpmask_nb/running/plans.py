@@ -11,19 +11,19 @@ import json
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cache
 from itertools import product
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from ..data.sheets import find_files
 from ..errors import InputError, unknown
-from ..foundations.files import PathLike, expanded
-from ..models.named import ADDED, describe_model, find_model
+from ..foundations.files import PathLike, expanded, stamps
+from ..models.named import ADDED, describe_model, settings_used
 from ..models.own import load_plugin
 from .grids import Entry, Part, Values, read_grid
 from .results import read_result
-from .sources import ROLES, data_identity, load_folds
+from .sources import ROLES, check_options, data_identity, load_folds
 
 # %% ../../nbs/65_plans.ipynb #893993ab
 MOST_RUNS = 100_000
@@ -34,11 +34,6 @@ def _digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:12]
 
 
-def _on_disk(path: Path) -> list[tuple[str, int, int]]:
-    files = sorted(file for file in path.iterdir() if file.is_file()) if path.is_dir() else [path]
-    return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-
-
 def labelled(name: str, values: Mapping[str, Any]) -> str:
     "A method's or a corpus's name, with the values that tell it from its like."
     return f"{name} ({', '.join(f'{key}={value}' for key, value in values.items())})" if values else name
@@ -47,7 +42,8 @@ def labelled(name: str, values: Mapping[str, Any]) -> str:
 def data_label(corpus: str, options: Mapping[str, Any]) -> str:
     "What to call this data in a table."
     given = options.get("files", corpus)
-    name = Path(given if isinstance(given, str) else given[0]).stem
+    first, *others = [given] if isinstance(given, str) else given
+    name = Path(first).stem + f" and {len(others)} more" * bool(others)
     return labelled(name, {key: value for key, value in options.items() if key not in (*ROLES, "fold")})
 
 
@@ -75,6 +71,11 @@ class Run:
     save: bool
     name: str = ""
 
+    def __str__(self) -> str:
+        without = f" without {self.data.options['fold']}" if "fold" in self.data.options else ""
+        trial = ", on validation rows" if self.score_on == "val" else ""
+        return f"{self.method} on {100 * self.fraction:g}% of {self.data.label}{without}, seed {self.seed}{trial}"
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -88,17 +89,11 @@ def _combinations(values: Values) -> list[dict[str, Any]]:
     return [dict(zip(values, chosen, strict=True)) for chosen in product(*values.values())]
 
 
-def _takes(model: str, setting: str) -> bool:
-    return setting in find_model(model)[1].settings.model_fields
-
-
 def _values(part: Part, entry: Entry) -> tuple[Values, Values]:
     "The settings to compare, and those to search, for one model."
     own = entry.settings.keys() | entry.search.keys()
-    settings, search = (
-        {k: v for k, v in shared.items() if _takes(entry.model, k) and k not in own}
-        for shared in (part.settings, part.search)
-    )
+    wanted = set(settings_used(entry.model)) - own
+    settings, search = ({k: v for k, v in shared.items() if k in wanted} for shared in (part.settings, part.search))
     settings, search = settings | entry.settings, search | entry.search
     if both := settings.keys() & search.keys():
         raise InputError(f"{min(both)} is in both settings and search. Choose one.")
@@ -114,10 +109,13 @@ class Plan:
         self.grid, self.path = read_grid(path), expanded(path).absolute()
         self.out = (self._beside(self.grid.out) if out is None else expanded(out)).resolve()
         self.plugins = [self._beside(plugin) for plugin in self.grid.plugins]
+        before, self.inputs = dict(ADDED), {str(plugin): stamps(plugin) for plugin in self.plugins}
         for plugin in self.plugins:
             load_plugin(plugin)
-        self._plugins_digest, self._on_disk = _digest([*map(Path.read_bytes, self.plugins)]), cache(_on_disk)
+        self.not_in_plugins = {name for name, named in before.items() if ADDED[name] is named}
+        self._plugins_digest = _digest([*map(Path.read_bytes, self.plugins)])
         self._data: dict[str, list[Data]] = {}
+        self._labels: dict[str, Any] = {}
         self._check_settings_are_used()
         self.cells: list[Cell] = []
         self._count = 0
@@ -128,24 +126,35 @@ class Plan:
     def _beside(self, path: str) -> Path:
         return self.path.parent / expanded(path)
 
+    def _stamp(self, path: str) -> list[Any]:
+        "The state of a file or folder when the plan first looked at it."
+        if path not in self.inputs:
+            self.inputs[path] = stamps(path)
+        return self.inputs[path]
+
     def _check_settings_are_used(self) -> None:
-        parts = self.grid.rectangles()
-        known = {
-            key: None for p in parts for entry in p.models for key in find_model(entry.model)[1].settings.model_fields
-        }
-        for key in (key for part in parts for key in part.settings | part.search if key not in known):
-            raise unknown("setting", key, known)
+        whole = self.grid.rectangles()
+        for given, parts in [(self.grid, whole), *zip(self.grid.parts, ([part] for part in whole), strict=False)]:
+            known = {key: None for part in parts for entry in part.models for key in settings_used(entry.model)}
+            if unused := [key for key in given.settings | given.search if key not in known]:
+                raise unknown("setting for these models", unused[0], known)
 
     def _folds(self, given: dict[str, Any]) -> list[Data]:
         options = {key: value for key, value in given.items() if key not in ("corpus", "name")}
         corpus = given.get("corpus", "files")
+        fold = [str(options.pop("fold"))] if "fold" in options else None
+        check_options(corpus, options)
+        label = str(given.get("name") or data_label(corpus, options))
         for role in options.keys() & set(ROLES):
             paths = options[role] if isinstance(options[role], list) else [options[role]]
-            options[role] = [str(self._beside(path)) if isinstance(path, str) and path else path for path in paths]
+            options[role] = [str(file) for file in find_files([path and self._beside(path) for path in paths])]
+            for file in options[role]:
+                self._stamp(file)
         identity = data_identity(corpus, options)
-        label = str(given.get("name") or data_label(corpus, options))
-        every = "leave_out" in options and "fold" not in options
-        folds = [{"fold": name} for name in load_folds(corpus, options)] if every else [{}]
+        if self._labels.setdefault(label, identity) != identity:
+            raise InputError(f"Two different sets of data would both be called {label}. Give one a name.")
+        names = fold or (load_folds(corpus, options) if "leave_out" in options else [])
+        folds = [{"fold": name} for name in names] or [{}]
         return [Data(label, corpus, options | fold, _digest(identity | fold)) for fold in folds]
 
     def _named(self, run: Run) -> Run:
@@ -156,7 +165,7 @@ class Plan:
             model = describe_model(run.model, settings | {"seed": run.seed})
         except InputError as error:
             raise InputError(f"For {run.model}: {error}") from None
-        identity = model.settings.identity() | {key: self._on_disk(path) for key, path in places.items()}
+        identity = model.settings.identity() | {key: self._stamp(str(path)) for key, path in places.items()}
         code = self._plugins_digest * (model.name in ADDED)
         digest = _digest([run.data.digest, run.fraction, model.name, identity, run.score_on, code])
         name = f"{run.data.corpus}-{run.fraction:g}-{model.name}-{run.seed}{'-val' * (run.score_on == 'val')}-{digest}"
@@ -202,13 +211,15 @@ class Plan:
     def result(self, run: Run) -> Path:
         return self.out / f"{run.name}.json"
 
+    def searching(self, cell: Cell) -> bool:
+        return not all(self.result(trial).exists() for trials in cell.trials for trial in trials)
+
     def runs(self) -> list[Run]:
         "Every trial, and the runs of each cell whose trials are finished. A tie goes to the first candidate."
         found: list[Run] = []
         for cell in self.cells:
-            trials = [trial for candidate in cell.trials for trial in candidate]
-            found += trials
-            if all(self.result(trial).exists() for trial in trials):
+            found += [trial for trials in cell.trials for trial in trials]
+            if not self.searching(cell):
                 mcc = [fmean(read_result(self.result(t))["scores"]["mcc"] for t in some) for some in cell.trials] or [0]
                 found += cell.runs[mcc.index(max(mcc))]
         return found

@@ -78,6 +78,7 @@ def run_on_slurm(jobs: Sequence[Job], submitter: submitit.SlurmExecutor) -> Iter
             raise InputError(f"Slurm refused the jobs. Check the grid's slurm table. {error}") from error
         for job, task in zip(batch, submitted, strict=True):
             job.work.mkdir(exist_ok=True)
+            (job.work / "error.txt").unlink(missing_ok=True)
             (job.work / "slurm.txt").write_text(task.job_id)
             numbers[job.name] = task.job_id
         log.warning(

@@ -9,10 +9,12 @@ __all__ = ['Outcome', 'run_sweep', 'sweep']
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import joblib
@@ -20,88 +22,124 @@ import pandas as pd
 import torch
 from tqdm import tqdm
 
+from ..analysis.statistics import comparable
 from ..analysis.tables import results_table
 from ..data.sheets import escape
 from ..data.turns import is_coded
 from ..errors import InputError, log, unknown
 from ..foundations.devices import pick_device
 from ..foundations.files import PathLike, check_writable, replacing
-from ..models.named import describe_model, find_model
+from ..foundations.model import codes_to_learn
+from ..models.named import ADDED, describe_model, find_model
+from ..models.own import OwnModel
 from .collecting import collect
 from .plans import Plan, Run
-from .sources import cut_fold, load_folds
+from .sources import ROLES, cut_fold, load_folds
 from .workers import Job, places, run_here
 
 # %% ../../nbs/67_sweeps.ipynb #93303de2
-def _check(runs: Sequence[Run], here: bool) -> None:
+def _check_data(runs: Sequence[Run]) -> None:
     folds: dict[str, Any] = {}
     for run in {(run.data.digest, run.fraction): run for run in runs}.values():
-        options = {key: value for key, value in run.data.options.items() if key != "fold"}
-        if (key := json.dumps([run.data.corpus, options])) not in folds:
-            folds = {key: load_folds(run.data.corpus, options)}
-        data = cut_fold(folds[key], run.fraction, run.data.options)
+        if run.data.label not in folds:
+            folds = {run.data.label: load_folds(run.data.corpus, run.data.options)}
+            codes_to_learn(cut_fold(folds[run.data.label], 1, run.data.options).train)  # for its notices
+        data = cut_fold(folds[run.data.label], run.fraction, run.data.options)
         if data.train["label"][is_coded(data.train)].nunique() < 2 or not is_coded(data.val).any():
             raise InputError(f"{run.fraction:g} of {run.data.label} is too little to train on two codes and validate.")
+
+
+def _check_models(plan: Plan, runs: Sequence[Run], here: bool) -> None:
     sources = ("backbone", "masker_backbone", "vectors", "tagger", "fine_grained", "device")
-    for run in {(run.model, *map(run.settings.get, sources)): run for run in runs}.values():
+    for run in {str([run.model, run.save, *map(run.settings.get, sources)]): run for run in runs}.values():
+        if run.model in plan.not_in_plugins:
+            raise InputError(f"Each run is a new process. Add {run.model} in a file, and name that under plugins.")
         model = describe_model(run.model, run.settings)
+        if run.save and isinstance(model, OwnModel):
+            raise InputError(f"{run.model} is a class of your own, which cannot be saved. Leave out save_models.")
         try:
             model._check_sources()
             pick_device(model.settings.device if here else "cpu")
         except InputError as error:
-            raise InputError(
-                f"For {run.model}: {error} To go on without it, name the other models with --only."
-            ) from error
+            raise InputError(f"For {run.model}: {error} To go on without it, name the others with --only.") from error
 
 
 def _job(plan: Plan, run: Run) -> Job:
     parameters = {"corpus": run.data.corpus, "model": run.model, "fraction": run.fraction, "seed": run.seed}
-    as_json = {"settings": run.settings, "corpus_options": run.data.options, "plugins": [*map(str, plan.plugins)]}
+    plugins = [*map(str, plan.plugins)]
+    as_json = {"settings": run.settings, "corpus_options": run.data.options, "plugins": plugins}
     parameters |= {"score_on": run.score_on} | {name: json.dumps(value) for name, value in as_json.items()}
-    return Job(str(plan.out), run.name, parameters, run.save)
+    named = [*map(str, run.settings.values()), *(file for role in ROLES for file in run.data.options.get(role, []))]
+    inputs = {path: plan.inputs[path] for path in named + plugins * (run.model in ADDED) if path in plan.inputs}
+    return Job(str(plan.out), run.name, parameters, run.save, inputs, str(run))
 
 
-def _unfinished(plan: Plan, models: set[str]) -> list[Job]:
-    runs = [run for run in plan.runs() if run.model in models]
+def _unfinished(plan: Plan) -> list[Job]:
+    runs = plan.runs()
     distinct = {run.name: run for run in runs} | {run.name: run for run in runs if run.save}
     return [job for run in distinct.values() if not (job := _job(plan, run)).is_finished()]
 
+
+def _waiting(plan: Plan) -> int:
+    return sum(len(cell.runs[0]) for cell in plan.cells if plan.searching(cell))
+
+
+def _narrowed(plan: Plan, only: Sequence[str]) -> Plan:
+    "The plan for some of its models."
+    wanted, known = {find_model(name)[0] for name in only}, dict.fromkeys(cell.runs[0][0].model for cell in plan.cells)
+    if strangers := wanted - known.keys():
+        raise unknown("model of this grid", min(strangers), known)
+    narrow = copy(plan)
+    narrow.cells = [cell for cell in plan.cells if cell.runs[0][0].model in wanted]
+    return narrow
+
 # %% ../../nbs/67_sweeps.ipynb #cdeddd3c
+def _summary(plan: Plan, suffix: str) -> Path:
+    return plan.out / "tables" / f"{plan.path.stem}.{suffix}"
+
+
+def _check_summaries(plan: Plan) -> None:
+    check_writable(sheet := _summary(plan, "csv"))
+    if sheet.exists() and not sheet.read_bytes().startswith(b"data,fraction,fold,method,"):
+        raise InputError(f"The sweep would replace {sheet}, which it did not write. Choose another out.")
+
+
 def _publish(plan: Plan, results: pd.DataFrame) -> str:
     "Write the summaries, and return the table as Markdown."
     from dpmask_nb.analysis.result_plots import plot_results  # seaborn takes a second to import
 
-    grid, shown = plan.grid, results[results["split"] == results["split"].min()]
-    baseline = grid.baseline if grid.baseline in set(shown["method"]) else None
+    metrics, shown = plan.grid.metrics, comparable(results, [])
+    baseline = plan.grid.baseline if plan.grid.baseline in set(shown["method"]) else None
+    as_text = results.map(lambda cell: escape(cell) if isinstance(cell, str) else cell)
     texts = {
-        "md": results_table(shown, grid.metrics, baseline),
-        "tex": results_table(shown, grid.metrics, baseline, "latex"),
+        "md": results_table(shown, metrics, baseline),
+        "tex": results_table(shown, metrics, baseline, "latex"),
+        "csv": as_text.to_csv(index=False, lineterminator="\n"),
     }
-    texts["csv"] = results.map(lambda v: escape(v) if isinstance(v, str) else v).to_csv(
-        index=False, lineterminator="\n"
-    )
     for suffix, text in texts.items():
-        with replacing(plan.out / f"{plan.path.stem}.{suffix}") as temporary:
+        with replacing(_summary(plan, suffix)) as temporary:
             temporary.write_text(text, encoding="utf-8")
-    with replacing(plan.out / f"{plan.path.stem}.png") as temporary:
-        plot_results(shown, grid.metrics[0]).savefig(temporary, dpi=150)
+    with replacing(_summary(plan, "png")) as temporary:
+        plot_results(shown, metrics[0]).savefig(temporary, dpi=150)
     return texts["md"]
 
 # %% ../../nbs/67_sweeps.ipynb #9614ea95
 @dataclass
 class Outcome:
     results: pd.DataFrame
-    table: str = ""
-    failures: list[Job] = field(default_factory=list)
+    table: str
+    failures: Sequence[Job] = ()
+    waiting: int = 0
 
     def check(self) -> None:
         "Raise `InputError` with the list of failures, if there were any."
         if self.failures:
-            lines = [f"  {job.name}: {job.why_it_failed()}" for job in self.failures]
-            where = (
-                f"Their logs and notebooks are in {self.failures[0].work.parent}. Run the sweep again to retry them."
-            )
-            raise InputError("\n".join([f"{len(lines)} of the runs failed:", *lines, where]))
+            lines = [f"{len(self.failures)} of the runs failed:"]
+            lines += [f"  {job.about} ({job.name}): {job.why_it_failed()}" for job in self.failures]
+            if self.waiting:
+                lines += [f"{self.waiting} more cannot start until their search has every trial."]
+            lines += [f"The logs and notebooks are in {self.failures[0].work.parent}. Run the sweep again to retry."]
+            raise InputError("\n".join(lines))
 
 
 def _runner(plan: Plan, slurm: bool, workers: int | None) -> Callable[[Sequence[Job]], Any]:
@@ -115,50 +153,38 @@ def _runner(plan: Plan, slurm: bool, workers: int | None) -> Callable[[Sequence[
     return partial(run_here, places=places(workers, torch.cuda.device_count(), cores, os.environ))
 
 
-def _failures(plan: Plan, models: set[str], run: Callable[[Sequence[Job]], Any]) -> Iterator[Job]:
+def _run_all(plan: Plan, run: Callable[[Sequence[Job]], Any]) -> None:
     tried: set[str] = set()
-    while jobs := [job for job in _unfinished(plan, models) if job.name not in tried]:
+    while jobs := [job for job in _unfinished(plan) if job.name not in tried]:
         tried |= {job.name for job in jobs}
         with closing(run(jobs)) as ended, tqdm(total=len(jobs), unit="run", smoothing=0, disable=None) as bar:
             for number, job in enumerate(ended, 1):
                 bar.update()
-                bar.write(
-                    f"{number} of {len(jobs)}: {job.name} {'is done' if job.is_finished() else 'FAILED'}", sys.stderr
-                )
-                yield from [job] * (not job.is_finished())
+                ending = "done" if job.is_finished() else "FAILED"
+                bar.write(f"{number} of {len(jobs)}, {ending}: {job.about}", sys.stderr)
 
 
 def run_sweep(
     grid: PathLike, out: PathLike | None, slurm: bool, workers: int | None, only: Sequence[str] | None, dry_run: bool
 ) -> Outcome:
     "`sweep`, with any failures returned."
-    plan = Plan(grid, out)
-    every = [run for cell in plan.cells for runs in cell.trials + cell.runs for run in runs]
-    known = dict.fromkeys(run.model for run in every)
-    models = {find_model(name)[0] for name in ([only] if isinstance(only, str) else only or known)}
-    if strangers := models - known.keys():
-        raise unknown("model of this grid", min(strangers), known)
-    run, jobs, now = (
-        _runner(plan, slurm, workers),
-        _unfinished(plan, models),
-        {r.name for r in plan.runs() if r.model in models},
-    )
-    later = sum(
-        len(c.runs[0]) for c in plan.cells if c.runs[0][0].model in models and not any(r[0].name in now for r in c.runs)
-    )
-    after = f", and up to {later:,} more once the searches end" * bool(later)
-    log.warning(f"Runs: {len(now) - len(jobs):,} finished, {len(jobs):,} left{after}.")
-    if jobs:
-        check_writable(plan.out / "result.json")
-        left = {job.name for job in jobs}
-        _check([run for run in every if run.name in left], here=not slurm)
+    whole = Plan(grid, out)
+    plan = _narrowed(whole, [only] if isinstance(only, str) else only) if only else whole
+    run, jobs, known = _runner(plan, slurm, workers), _unfinished(plan), {run.name: run for run in plan.runs()}
+    later = f", and up to {waiting:,} more once the searches end" if (waiting := _waiting(plan)) else ""
+    log.warning(f"Runs: {len(known) - len(jobs):,} finished, {len(jobs):,} left{later}.")
+    _check_summaries(plan)
+    _check_data(left := [replace(known[job.name], save=job.save) for job in jobs])
+    _check_models(plan, left, here=not slurm)
     if dry_run:
-        return Outcome(collect(plan), "\n".join(job.name for job in jobs))
+        return Outcome(collect(whole), "\n".join(f"{job.name}  {job.about}" for job in jobs))
     if jobs:
         log.warning(f"Each run writes its progress to log.txt, in its folder under {plan.out / 'work'}.")
-    failures = [job for job in list(_failures(plan, models, run)) if not job.is_finished()]
-    results = collect(plan)
-    return Outcome(results, _publish(plan, results) if len(results) else "", failures)
+        _run_all(plan, run)
+    results = collect(whole)
+    return Outcome(
+        results, _publish(whole, results) if len(results) else "", jobs and _unfinished(plan), _waiting(plan)
+    )
 
 
 def sweep(

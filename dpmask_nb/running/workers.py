@@ -24,6 +24,9 @@ from typing import Any, NamedTuple
 import psutil
 from filelock import FileLock, Timeout
 
+from ..errors import InputError
+from ..foundations.files import stamps
+
 # %% ../../nbs/66_workers.ipynb #2daa0882
 class Job(NamedTuple):
     "A run, as a worker needs to know it."
@@ -31,7 +34,9 @@ class Job(NamedTuple):
     out: str
     name: str
     parameters: dict[str, Any]  # for the experiment notebook
-    save: bool = False
+    save: bool
+    inputs: dict[str, Any]  # the stamps of the files from which its name was made
+    about: str
 
     @property
     def work(self) -> Path:
@@ -58,17 +63,28 @@ class Job(NamedTuple):
         return True
 
     def why_it_failed(self) -> str:
-        error = self.work / "error.txt"
-        return error.read_text(encoding="utf-8") if error.exists() else "Its process was ended before it finished."
+        if (error := self.work / "error.txt").exists():
+            return error.read_text(encoding="utf-8")
+        if (number := self.work / "slurm.txt").exists():
+            return f"Slurm's job {number.read_text()} ended first. Its log is in {self.work.parent / 'slurm'}."
+        return "Its process was ended before it finished."
 
 # %% ../../nbs/66_workers.ipynb #6d6b1f42
 TAKEN = 75  # a worker's exit status when another has its run
+
+
+def _check_unchanged(job: Job) -> None:
+    for path, stamp in job.inputs.items():
+        if stamps(path) != stamp:
+            shutil.rmtree(job.work / "result.json.checkpoint", ignore_errors=True)
+            raise InputError(f"{path} has changed since the sweep began.")
 
 
 def _execute(job: Job) -> None:
     import papermill  # over a second to import, which only a worker need pay
     from traitlets.config import Config
 
+    _check_unchanged(job)
     notebook, result = job.work / "notebook.ipynb", job.work / "result.json"
     parameters = job.parameters | {"out": str(result), "save": str(job.model) * job.save}
     with (job.work / "log.txt").open("a", encoding="utf-8") as log, tempfile.TemporaryDirectory() as sockets:
@@ -78,6 +94,7 @@ def _execute(job: Job) -> None:
         papermill.execute_notebook(
             source, notebook, parameters, config=Config(KernelManager=kernel), start_timeout=600, **options
         )
+    _check_unchanged(job)
     Path(job.out, "notebooks").mkdir(exist_ok=True)
     notebook.replace(Path(job.out, "notebooks", f"{job.name}.ipynb"))
     result.replace(job.result)

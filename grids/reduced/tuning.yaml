@@ -4,12 +4,10 @@ data: oasis
 fractions: 0.05
 metrics: [mcc, accuracy]
 parts:
-  - &adagrad
-    models: &on-words [lstm-softmax, cnn, bilstm-crf, rcnn, drlm]
-    settings: {optimiser: adagrad, learning_rate: [0.03, 0.1]}
-  - &adamw
-    models: *on-words
-    settings: {optimiser: adamw, learning_rate: [0.002, 0.005]}
+  - models: &on-words [lstm-softmax, cnn, bilstm-crf, rcnn, drlm]
+    settings: {optimiser: adagrad, learning_rate: [0.01, 0.03, 0.1]}
+  - models: *on-words
+    settings: {optimiser: adamw, learning_rate: [0.001, 0.002, 0.005]}
   - &sparse
     models: [svm, crf]
     settings: {learning_rate: [0.1, 0.3, 1, 3]}
@@ -24,8 +22,8 @@ parts:
   # Chen et al.'s baselines again, on about as many rows of SwDA as CRF-ASN's own search had.
   - {<<: *counted, data: swda, fractions: 0.08}
   - {<<: *sparse, data: swda, fractions: 0.08}
-  - {<<: *adagrad, data: swda, fractions: 0.08}
-  - {<<: *adamw, data: swda, fractions: 0.08}
+  - {data: swda, fractions: 0.08, models: *on-words, settings: {optimiser: adagrad, learning_rate: [0.01, 0.03]}}
+  - {data: swda, fractions: 0.08, models: *on-words, settings: {optimiser: adamw, learning_rate: [0.002]}}
 
   - models: [bert, roberta-base]
     settings: {learning_rate: [0.00003, 0.00006, 0.0001]}
