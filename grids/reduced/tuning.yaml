@@ -13,7 +13,7 @@ parts:
     settings: {learning_rate: [0.1, 0.3, 1, 3]}
   - &counted
     models: hmm
-    settings: {order: [2, 3], smoothing: [1, 4]}
+    settings: {order: [2, 3], smoothing: [1, 4, 16]}
   - models: [sgnn, casa]
     settings: {optimiser: adagrad, learning_rate: [0.01, 0.03]}
   - models: [sgnn, casa]
