@@ -151,7 +151,7 @@ def test_the_seed_decides_the_model(name, model, quick, device):
     assert torch.equal(torch.get_rng_state(), before)
     same(again.predict_proba(TEST), model.predict_proba(TEST), device)
     other = dp.make_model(name, **quick, seed=1).fit(FEW, VAL)
-    assert other.predict_proba(TEST).equals(model.predict_proba(TEST)) == (name == "hmm")  # which only counts
+    assert other.predict_proba(TEST).equals(model.predict_proba(TEST)) == ("rounds" not in quick)  # solved in one step
 
 
 def test_saving_and_loading_changes_nothing(model, tmp_path, device):

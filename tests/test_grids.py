@@ -17,7 +17,7 @@ from dpmask_nb.running.plans import Plan
 from dpmask_nb.running.results import run_experiment
 from dpmask_nb.running.sources import load_data
 
-GRID = "data: sample\nmodels: [svm, hmm]\nseeds: [0, 1]\nsettings:\n  learning_rate: 5e-1\n"
+GRID = "data: sample\nmodels: [crf, hmm]\nseeds: [0, 1]\nsettings:\n  learning_rate: 5e-1\n"
 SHIPPED = sorted((Path(__file__).parents[1] / "grids").glob("**/*.yaml"))
 
 
@@ -63,7 +63,7 @@ def test_a_grid_as_people_save_it_has_the_same_runs(saved):
 
 
 def test_toml_has_the_same_runs():
-    toml = 'data = "sample"\r\nmodels = ["svm", "hmm"]\r\nseeds = [0, 1]\r\n[settings]\r\nlearning_rate = 0.5'
+    toml = 'data = "sample"\r\nmodels = ["crf", "hmm"]\r\nseeds = [0, 1]\r\n[settings]\r\nlearning_rate = 0.5'
     assert names(toml.encode("utf-8-sig"), "grid.TOML") == names(GRID)
 
 
@@ -72,7 +72,7 @@ def some(*values):
 
 
 @settings(max_examples=20, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(some("svm", "crf", "cnn"), some(0.1, 0.5, 1), some(0, 1, 7), some(2, 3, 12))
+@given(some("sgnn", "crf", "cnn"), some(0.1, 0.5, 1), some(0, 1, 7), some(2, 3, 12))
 def test_every_combination_is_one_run(models, fractions, seeds, rounds):
     grid = {"data": "sample", "models": models, "fractions": fractions, "seeds": seeds, "settings": {"rounds": rounds}}
     runs = plan(str(grid)).runs()
@@ -96,7 +96,7 @@ def test_every_combination_is_one_run(models, fractions, seeds, rounds):
         (GRID.replace("sample", "sampel"), "Did you mean 'sample'"),
         (GRID.replace("sample", "{corpus: [a]}"), "Unknown corpus"),
         (GRID.replace("learning_rate", "learning_rat"), "Did you mean 'learning_rate'"),
-        (GRID.replace("5e-1", "[0.5, -1]"), "For svm: The setting learning_rate cannot be -1"),
+        (GRID.replace("5e-1", "[0.5, -1]"), "For crf: The setting learning_rate cannot be -1"),
         (GRID + "  seed: 3", "under seeds"),
         (GRID + "search: {learning_rate: [1, 2]}", "both settings and search"),
         (GRID + "baseline: bert", "Unknown baseline"),

@@ -23,12 +23,12 @@ from ..masking.text_to_text import FlanSettings, flan_model
 from .bert import BertSettings, FeedForwardHead, LstmHead, bert_model
 from .casa import CasaSettings, StateReader, casa
 from .drlm import CountingReader, DrlmSettings, drlm
-from .hmm import HmmModel, HmmSettings
+from .hmm import Hmm, HmmSettings, NgramReader
 from .rcnn import RcnnSettings, rcnn
 from .sgnn import ProjectionReader, SgnnSettings, sgnn
-from .sparse import SparseReader, SparseSettings, linear
+from .sparse import CrfSettings, SparseReader, Svm, SvmSettings, sparse_crf
 from .word_baselines import BilstmSettings, CnnSettings, LstmSettings, bilstm_crf, cnn, lstm_softmax
-from ..structure.conversation_model import Build, ConversationModel, Reader
+from ..structure.conversation_model import Build, ConversationModel, Reader, SolvedModel
 from ..structure.model import WordReader, crf_asn
 from ..structure.network import NetworkSettings
 
@@ -66,9 +66,9 @@ BUILT_IN = {
     "lstm-softmax": _conversation(WordReader, lstm_softmax, LstmSettings),
     "rcnn": _conversation(WordReader, rcnn, RcnnSettings),
     "cnn": _conversation(WordReader, cnn, CnnSettings),
-    "hmm": Named(HmmModel, HmmSettings),
-    "crf": _conversation(SparseReader, partial(linear, chain=True), SparseSettings),
-    "svm": _conversation(SparseReader, partial(linear, chain=False), SparseSettings),
+    "hmm": Named(partial(SolvedModel, reader=NgramReader, build=Hmm), HmmSettings),
+    "crf": _conversation(SparseReader, sparse_crf, CrfSettings),
+    "svm": Named(partial(SolvedModel, reader=SparseReader, build=Svm), SvmSettings),
 }
 ADDED: dict[str, Named] = {}  # the user's own
 _DEFAULT = "dp-ft5"

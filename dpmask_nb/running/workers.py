@@ -88,6 +88,7 @@ def _execute(job: Job) -> None:
     notebook, result = job.work / "notebook.ipynb", job.work / "result.json"
     parameters = job.parameters | {"out": str(result), "save": str(job.model) * job.save}
     with (job.work / "log.txt").open("a", encoding="utf-8") as log, tempfile.TemporaryDirectory() as sockets:
+        os.dup2(log.fileno(), sys.stderr.fileno())  # the kernel's own remarks belong in the log too
         kernel = {"transport": "ipc", "ip": f"{sockets}/k"} if os.name == "posix" and len(sockets) < 80 else {}
         options = {"stdout_file": log, "stderr_file": log, "progress_bar": False, "request_save_on_cell_execute": False}
         source = str(files("dpmask_nb.experiments") / "run.ipynb")

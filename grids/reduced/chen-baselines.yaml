@@ -4,5 +4,6 @@ metrics: [accuracy, mcc, macro_f1]
 baseline: crf-asn
 parts:
   - {data: mrda}
-  - {data: swda, fractions: 0.1, seeds: [0, 1, 2]}
+  - {data: swda, fractions: 0.1}
+  - {data: swda, fractions: 0.1, seeds: [1, 2], models: [crf-asn, bilstm-crf, drlm, lstm-softmax, rcnn, cnn, crf]}
   - {data: swda, models: crf-asn}

@@ -5,7 +5,9 @@ seeds: [0, 1, 2]
 baseline: bert
 parts:
   - models: [ft5, r-ft5, dp-ft5, sgnn, casa]
-  - models: [crf-asn, bilstm-crf, drlm, lstm-softmax, rcnn, cnn, crf, hmm, svm]
+  - models: [crf-asn, bilstm-crf, drlm, lstm-softmax, rcnn, cnn, crf]
+  - models: [hmm, svm]  # which no seed changes
+    seeds: [0]
   - models: [bert, bert-lstm, bert-bilstm, roberta-base]
   - models: [llama, r-llama, dp-llama]
     settings: {backbone: HuggingFaceTB/SmolLM2-135M}
