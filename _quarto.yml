@@ -34,7 +34,6 @@ website:
           - experiments/kim_2024.ipynb
           - experiments/crf_asn.ipynb
           - experiments/tuning.ipynb
-          - experiments/oasis.ipynb
           - experiments/run.ipynb
           - experiments/search.ipynb
           - experiments/throughput.ipynb

@@ -262,3 +262,4 @@ def test_the_cps_grid_is_the_papers_twelve_runs_of_sixteen_methods():
     dp.load_sample().rename(columns={"dialogue": "group"}).to_csv("cps/all.csv", index=False)
     cells = Plan(shutil.copy(next(path for path in SHIPPED if "cps" in path.name), ".")).cells
     assert len({cell.runs[0][0].method for cell in cells}) == 16 and sum(len(cell.runs[0]) for cell in cells) == 16 * 12
+    assert sum(len(trials) for cell in cells for trials in cell.trials) == 284
