@@ -43,7 +43,7 @@ def quick(case, name, quick, backbones):
     if isinstance(dp.make_model(name), MaskingModel):
         wanted |= {"batch_size": 16, "masker_backbone": quick["backbone"]}
     else:
-        wanted = {key: value for key, value in wanted.items() if key != "learning_rate"} | {"epochs": 5}
+        wanted |= {"optimiser": "adagrad", "learning_rate": 0.3 if name == "crf" else 0.03, "epochs": 5}
     if "llama" in name:
         wanted["backbone"] = backbones("llama")
     if case != name:

@@ -18,7 +18,7 @@ from .statistics import METRICS, comparable
 # %% ../../nbs/54_result_plots.ipynb #cfdf7e1e
 def _curves(runs: pd.DataFrame, order: list[str], name: str, axes: Axes) -> None:
     by_method = {"hue": "method", "style": "method", "hue_order": order, "style_order": order}
-    sns.lineplot(runs, x="fraction", y="score", markers=True, errorbar="sd", ax=axes, **by_method)  # type: ignore[arg-type]
+    sns.lineplot(runs, x="fraction", y="score", markers=True, errorbar="sd", err_style="bars", ax=axes, **by_method)  # type: ignore[arg-type]
     fractions = sorted(runs["fraction"].unique())
     axes.set(xscale="log", xlabel="Share of the training data", ylabel=name)
     axes.set_xticks(fractions, [f"{100 * fraction:g}%" for fraction in fractions])

@@ -118,7 +118,7 @@ def sparse_crf(reader: SparseReader, labels: list[str], settings: CrfSettings) -
 class SvmSettings(SparseSettings):
     "The settings of svm."
 
-    cost: float = Field(0.3, gt=0, description="The SVM's C. The lower it is, the smaller the weights")
+    cost: float = Field(1, gt=0, description="The SVM's C. The lower it is, the smaller the weights")
 
 
 class Svm(Stack):
