@@ -43,11 +43,13 @@ def quick(case, name, quick, backbones):
     if isinstance(dp.make_model(name), MaskingModel):
         wanted |= {"batch_size": 16, "masker_backbone": quick["backbone"]}
     else:
-        wanted |= {"optimiser": "adagrad", "learning_rate": 0.3 if name == "crf" else 0.03, "epochs": 5}
+        wanted |= {"optimiser": "adagrad", "learning_rate": 0.3 if name == "crf" else 0.03, "epochs": 5, "smoothing": 1}
+    if name == "casa":  # it reads a frozen backbone, and the toy's is random
+        wanted |= {"optimiser": "adamw", "learning_rate": 0.01, "dropout": 0, "epochs": 3}
     if "llama" in name:
         wanted["backbone"] = backbones("llama")
     if case != name:
-        wanted |= {"backbone": backbones("text-to-text"), "form": "text-to-text"}
+        wanted |= {"backbone": backbones("text-to-text"), "form": "text-to-text", "learning_rate": 0.004}
     return having(name, wanted)
 
 
