@@ -178,7 +178,9 @@ class Model(ABC, Generic[S]):
         bundle = self._export()
         bundle.state |= {"name": self.name, "release": __version__, "settings": self.settings.model_dump()}
         bundle.state |= {"labels": self.labels_, "history": self.history_.to_dict("list"), "columns": self._columns}
-        bundle.state |= {"knows_speakers": self._knows_speakers, "opens_as": self._opens_as}
+        bundle.state |= {"knows_speakers": self._knows_speakers}
+        if self._opens_as != self.name:
+            bundle.state["opens_as"] = self._opens_as
         write_bundle(bundle, folder, "model")
 
     def _load(self, bundle: Bundle) -> None:
