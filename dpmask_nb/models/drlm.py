@@ -99,8 +99,10 @@ class Drlm(ConversationNetwork):
         last = pad(states[counts.cumsum(0) - 1], inside)
         before = (F.pad(last, (0, 0, 1, -1)) + self.turn(batch.turns))[inside]
         owner = torch.repeat_interleave(counts)
-        parts = zip(*(part.split(512) for part in (states, F.embedding(owner, before), wanted)), strict=True)
-        chances = torch.cat([self.log_chances(*part) for part in parts])
+        contexts = F.embedding(owner, before)
+        chances = torch.empty(len(owner), len(self.bias), device=owner.device)  # a list of parts fragments the heap
+        for part in (slice(at, at + 512) for at in range(0, len(owner), 512)):
+            chances[part] = self.log_chances(states[part], contexts[part], wanted[part])
         return pad(self.prior(before).float().log_softmax(-1).index_add(0, owner, chances), inside)
 
 
