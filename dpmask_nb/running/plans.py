@@ -11,6 +11,7 @@ import json
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import product
 from pathlib import Path
 from statistics import fmean
@@ -116,6 +117,7 @@ class Plan:
         self._plugins_digest = _digest([*map(Path.read_bytes, self.plugins)])
         self._data: dict[str, list[Data]] = {}
         self._labels: dict[str, Any] = {}
+        self._mcc = cache(lambda path: read_result(path)["scores"]["mcc"])
         self._check_settings_are_used()
         self.cells: list[Cell] = []
         self._count = 0
@@ -220,6 +222,6 @@ class Plan:
         for cell in self.cells:
             found += [trial for trials in cell.trials for trial in trials]
             if not self.searching(cell):
-                mcc = [fmean(read_result(self.result(t))["scores"]["mcc"] for t in some) for some in cell.trials] or [0]
+                mcc = [fmean(self._mcc(self.result(trial)) for trial in some) for some in cell.trials] or [0]
                 found += cell.runs[mcc.index(max(mcc))]
         return found

@@ -10,10 +10,12 @@ import json
 import os
 import sys
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -180,7 +182,9 @@ def run_sweep(
         return Outcome(collect(whole), "\n".join(f"{job.name}  {job.about}" for job in jobs))
     if jobs:
         log.warning(f"Each run writes its progress to log.txt, in its folder under {plan.out / 'work'}.")
-        _run_all(plan, run)
+        with ThreadPoolExecutor() as meanwhile:
+            meanwhile.submit(import_module, "dpmask_nb.analysis.result_plots")
+            _run_all(plan, run)
     results = collect(whole)
     return Outcome(
         results, _publish(whole, results) if len(results) else "", jobs and _unfinished(plan), _waiting(plan)
