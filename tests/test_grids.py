@@ -16,9 +16,11 @@ from dpmask_nb.running.cli import main
 from dpmask_nb.running.plans import Plan
 from dpmask_nb.running.results import run_experiment
 from dpmask_nb.running.sources import load_data
+from dpmask_nb.structure.network import ABLATIONS
 
 GRID = "data: sample\nmodels: [crf, hmm]\nseeds: [0, 1]\nsettings:\n  learning_rate: 5e-1\n"
-SHIPPED = sorted((Path(__file__).parents[1] / "grids").glob("**/*.yaml"))
+GRIDS = Path(__file__).parents[1] / "grids"
+SHIPPED = sorted(GRIDS.glob("**/*.yaml"))
 
 
 @pytest.fixture(autouse=True)
@@ -255,6 +257,14 @@ def test_a_dry_run_lists_what_is_left_and_runs_nothing(capsys, caplog):
 @pytest.mark.parametrize("path", [path for path in SHIPPED if "cps" not in path.name], ids=lambda path: path.name)
 def test_the_shipped_grids_can_be_planned(path):
     assert Plan(path).runs()
+
+
+@pytest.mark.parametrize("path", ["chen-2018.yaml", "reduced/chen-ablations.yaml"])
+def test_the_shipped_grids_have_each_ablation(path):
+    runs = [
+        run for run in Plan(GRIDS / path).runs() if (run.model, run.data.corpus, run.seed) == ("crf-asn", "swda", 0)
+    ]
+    assert [run.settings for run in runs] == list(ABLATIONS.values())
 
 
 def test_the_cps_grid_is_the_papers_twelve_runs_of_sixteen_methods():

@@ -22,7 +22,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from .. import __version__
 from ..data.splits import hold_out
-from ..data.turns import COLUMNS, as_turns, is_codable, is_coded
+from ..data.turns import COLUMNS, as_turns, is_codable, is_coded, without_labels
 from ..errors import InputError, log, unknown
 from .checkpoints import Checkpoint
 from .devices import Runtime
@@ -201,7 +201,7 @@ class Model(ABC, Generic[S]):
 
     def _ready(self, turns: pd.DataFrame) -> pd.DataFrame:
         self._check_fitted()
-        return as_turns(turns).filter(["dialogue", "speaker", "text", "codable"])
+        return without_labels(as_turns(turns))
 
     @abstractmethod
     def _fit(self, train: pd.DataFrame, val: pd.DataFrame, labels: list[str], checkpoint: Checkpoint) -> pd.DataFrame:

@@ -65,6 +65,8 @@ ENCODER: Form = Form()
 class NoMasking:
     "The loop itself, with a masker that hides nothing. Other strategies override `make_masker` and `reflect`."
 
+    uses: tuple[str, ...] = ()  # the settings for masking that it reads
+
     def __init__(
         self,
         encoder: Encoder,
@@ -121,6 +123,8 @@ class NoMasking:
 class RandomMasking(NoMasking):
     "Hides words at random."
 
+    uses = ("mask_rate",)
+
     @staticmethod
     def make_masker(encoder: Encoder, settings: MaskingSettings, form: Form) -> Masker:
         return RandomMasker(settings.mask_rate)
@@ -129,6 +133,7 @@ class RandomMasking(NoMasking):
 class DualProcess(NoMasking):
     "Learns which words to hide (Kim et al. 2024, Algorithm 1)."
 
+    uses = ("mask_rate", "max_mask_rate", "masked_validation", "masker_backbone")
     masker: LearnedMasker
 
     def __init__(

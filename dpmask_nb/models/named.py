@@ -39,6 +39,7 @@ class Named:
     settings: type[Settings]
     defaults: dict[str, Any] = field(default_factory=dict)
     keywords: tuple[str, ...] = ()  # the settings of a class of the user's
+    uses: tuple[str, ...] = ()  # those of its masking strategy
 
 
 def _conversation(reader: type[Reader[Any]], build: Build, settings: type[Settings], **defaults: Any) -> Named:
@@ -49,11 +50,15 @@ def _bert(head: Callable[..., Any], **defaults: Any) -> Named:
     return Named(partial(bert_model, head=head), BertSettings, defaults)
 
 
-_STRATEGIES = {"": NoMasking, "r-": RandomMasking, "dp-": DualProcess}
+def _three(name: str, build: Callable[..., Model[Any]], settings: type[Settings]) -> dict[str, Named]:
+    strategies = {name: NoMasking, f"r-{name}": RandomMasking, f"dp-{name}": DualProcess}
+    return {name: Named(partial(build, strategy=s), settings, uses=s.uses) for name, s in strategies.items()}
+
+
 BUILT_IN = {
-    **{f"{prefix}ft5": Named(partial(flan_model, strategy=s), FlanSettings) for prefix, s in _STRATEGIES.items()},
+    **_three("ft5", flan_model, FlanSettings),
     "crf-asn": _conversation(WordReader, crf_asn, NetworkSettings),
-    **{f"{prefix}llama": Named(partial(LlamaModel, strategy=s), LlamaSettings) for prefix, s in _STRATEGIES.items()},
+    **_three("llama", LlamaModel, LlamaSettings),
     "bert": _bert(FeedForwardHead),
     "bert-lstm": _bert(LstmHead),
     "bert-bilstm": _bert(partial(LstmHead, directions=2)),
@@ -96,17 +101,7 @@ def describe_model(name: str, settings: dict[str, Any]) -> Model[Any]:
 def settings_used(name: str) -> list[str]:
     "The settings that make a difference to this model. An unmasked one accepts a mask_rate, but does not use it."
     name, named = find_model(name)
-    strategy, learned = (
-        getattr(named.build, "keywords", {}).get("strategy"),
-        ["max_mask_rate", "masked_validation", "masker_backbone"],
-    )
-    unused = (
-        []
-        if strategy is DualProcess
-        else learned
-        if strategy is RandomMasking or name in ADDED
-        else [*learned, "mask_rate"]
-    )
+    unused = set(DualProcess.uses) - set(named.uses)
     return [key for key in named.settings.model_fields if key not in unused] + list(named.keywords)
 
 

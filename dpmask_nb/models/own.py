@@ -21,14 +21,14 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import ConfigDict
 
 from ..data.context import Window
-from ..data.turns import is_codable, is_coded
+from ..data.turns import is_codable, is_coded, without_labels
 from ..errors import InputError, unknown
-from ..foundations.checkpoints import Checkpoint, validation_scores
+from ..foundations.checkpoints import Checkpoint, single_round, validation_scores
 from ..foundations.devices import Runtime, seeded
 from ..foundations.files import PathLike, expanded
 from ..foundations.model import Model, Settings
 from ..foundations.storage import Bundle
-from ..masking.algorithm import MaskingSettings, NoMasking
+from ..masking.algorithm import MaskingSettings, NoMasking, RandomMasking
 from ..masking.maskers import Chances, Masker
 from .named import ADDED, BUILT_IN, Named, describe_model
 
@@ -70,7 +70,7 @@ def add_strategy(name: str, strategy: Strategy, like: str = "ft5") -> None:
         model._opens_as = like
         return model
 
-    _add(name, replace(BUILT_IN[like], build=build))
+    _add(name, replace(BUILT_IN[like], build=build, uses=RandomMasking.uses))
 
 # %% ../../nbs/49_own_methods.ipynb #59a1d54b
 class _OwnSettings(Settings):
@@ -98,9 +98,9 @@ class OwnModel(Model[_OwnSettings]):
         start, coded = time.perf_counter(), is_coded(val)
         with seeded(self.runtime.device, self.settings.seed):
             self.own.fit(train, val)
-        chances = self._chances(val.filter(["dialogue", "speaker", "text", "codable"]), labels)[coded]
+        chances = self._chances(without_labels(val), labels)[coded]
         scores = validation_scores(val["label"][coded].tolist(), labels, chances, chances.argmax(1))
-        return pd.DataFrame([scores]).add_prefix("val_").assign(round=1, seconds=time.perf_counter() - start, best=True)
+        return single_round({f"val_{name}": score for name, score in scores.items()}, time.perf_counter() - start)
 
     def _predict(self, turns: pd.DataFrame) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
         chances = self._chances(turns, self.labels_)[is_codable(turns)]

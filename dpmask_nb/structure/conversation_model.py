@@ -20,9 +20,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from ..data.turns import is_codable, is_coded
+from ..data.turns import is_codable, is_coded, without_labels
 from ..errors import InputError
-from ..foundations.checkpoints import Checkpoint, Scores, run_rounds, validation_scores
+from ..foundations.checkpoints import Checkpoint, Scores, run_rounds, single_round, validation_scores
 from ..foundations.devices import Runtime, seeded
 from ..foundations.model import Model, S
 from ..foundations.storage import Bundle
@@ -126,7 +126,7 @@ class ConversationModel(Model[Any]):
     def _fit(self, train: pd.DataFrame, val: pd.DataFrame, labels: list[str], checkpoint: Checkpoint) -> pd.DataFrame:
         settings, reader, coded = self.settings, self._new_reader(self.settings, self.runtime), is_coded(val)
         taught = Table.of(train, reader.learn(train, checkpoint), labels, settings.speakers)
-        held = Table.of(val.drop(columns="label"), reader.read(val), labels, settings.speakers)
+        held = Table.of(without_labels(val), reader.read(val), labels, settings.speakers)
 
         def validate(network: ConversationNetwork) -> Scores:
             probabilities, chosen = self._decode(network, held, labels)
@@ -256,4 +256,4 @@ class SolvedModel(ConversationModel):
         start = time.perf_counter()
         network.solve(taught)
         scores = validate(network.to(self.runtime.device))
-        return network, pd.DataFrame([{"round": 1, **scores, "seconds": time.perf_counter() - start, "best": True}])
+        return network, single_round(scores, time.perf_counter() - start)
