@@ -25,5 +25,5 @@ parts:
   - {data: swda, fractions: 0.08, models: *on-words, settings: {optimiser: adagrad, learning_rate: [0.01, 0.03]}}
   - {data: swda, fractions: 0.08, models: *on-words, settings: {optimiser: adamw, learning_rate: [0.002]}}
 
-  - models: [bert, roberta-base]
-    settings: {learning_rate: [0.00003, 0.00006, 0.0001]}
+  - {models: bert, settings: {learning_rate: [0.00003, 0.00006, 0.0001, 0.0002]}}
+  - {models: roberta-base, settings: {learning_rate: [0.00006, 0.0001, 0.0002]}}
