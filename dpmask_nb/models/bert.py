@@ -24,7 +24,7 @@ class BertSettings(MaskingSettings):
     "The settings of bert, bert-lstm, bert-bilstm, roberta-base and roberta-large."
 
     backbone: str = Field("google-bert/bert-base-uncased", description="An encoder on the hub, or a local folder")
-    learning_rate: float | None = Field(3e-5, gt=0, description="AdamW's peak")
+    learning_rate: float | None = Field(1e-4, gt=0, description="AdamW's peak")
     hidden: int = Field(512, ge=1, le=4096, description="The width of the head")
 
 

@@ -63,7 +63,7 @@ BUILT_IN = {
     "bert-lstm": _bert(LstmHead),
     "bert-bilstm": _bert(partial(LstmHead, directions=2)),
     "roberta-base": _bert(FeedForwardHead, backbone="FacebookAI/roberta-base"),
-    "roberta-large": _bert(FeedForwardHead, backbone="FacebookAI/roberta-large"),
+    "roberta-large": _bert(FeedForwardHead, backbone="FacebookAI/roberta-large", learning_rate=3e-5),
     "casa": _conversation(StateReader, casa, CasaSettings, learning_rate=0.01),
     "sgnn": _conversation(ProjectionReader, sgnn, SgnnSettings, optimiser="adamw", learning_rate=5e-4),
     "bilstm-crf": _conversation(WordReader, bilstm_crf, BilstmSettings, optimiser="adamw", learning_rate=0.002),

@@ -5,5 +5,5 @@ baseline: crf-asn
 parts:
   - {data: mrda}
   - {data: swda, fractions: 0.1}
-  - {data: swda, fractions: 0.1, seeds: [1, 2], models: [crf-asn, bilstm-crf, drlm, lstm-softmax, rcnn, cnn, crf]}
+  - {data: swda, fractions: 0.1, seeds: [1, 2], models: [crf-asn, bilstm-crf]}
   - {data: swda, models: crf-asn}

@@ -9,6 +9,7 @@ parts:
   - models: [hmm, svm]  # which no seed changes
     seeds: [0]
   - models: [bert, bert-lstm, bert-bilstm, roberta-base]
+    seeds: [0]
   - models: [llama, r-llama, dp-llama]
     settings: {backbone: HuggingFaceTB/SmolLM2-135M}
     seeds: [0]

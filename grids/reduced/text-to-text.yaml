@@ -8,5 +8,5 @@ models:
     settings: {warmup_steps: 1000, rounds: 20, patience: 2, stop_on: loss}
   - model: ft5
     name: ft5, tuned
-    search: {epochs: [1, 2], learning_rate: [0.0004, 0.001]}
+    search: {learning_rate: [0.0004, 0.001, 0.002]}
   - dp-ft5
