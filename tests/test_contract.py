@@ -23,7 +23,7 @@ TEXTS = ["", "   ", "?!", "🐝🐝 ❤️", "bees " * 5000, "x" * 20000, "[MASK
 AWKWARD = pd.DataFrame({"dialogue": "odd", "speaker": "A", "text": TEXTS, "label": "None"})
 
 
-CASES = [*BUILT_IN, "ft5 text-to-text", "dp-ft5 text-to-text"]
+CASES = [*BUILT_IN, "ft5 text-to-text", "dp-ft5 text-to-text", "crf solved"]
 
 
 @pytest.fixture(scope="module", params=[pytest.param(case, marks=pytest.mark.xdist_group(case)) for case in CASES])
@@ -39,6 +39,8 @@ def name(case):
 @pytest.fixture(scope="module")
 def quick(case, name, quick, backbones):
     """Small sizes for this model, and a toy backbone of its kind."""
+    if case == "crf solved":
+        return {"penalty": 0.1, "device": quick["device"], "progress": False}
     wanted = quick | {"hidden": 32, "filters": 32, "rounds": 3, "epochs": 1, "patience": 3}
     if isinstance(dp.make_model(name), MaskingModel):
         wanted |= {"batch_size": 16, "masker_backbone": quick["backbone"]}

@@ -26,7 +26,7 @@ from .drlm import CountingReader, DrlmSettings, drlm
 from .hmm import Hmm, HmmSettings, NgramReader
 from .rcnn import RcnnSettings, rcnn
 from .sgnn import ProjectionReader, SgnnSettings, sgnn
-from .sparse import CrfSettings, SparseReader, Svm, SvmSettings, sparse_crf
+from .sparse import CrfSettings, SparseReader, Svm, SvmSettings, crf_model
 from .word_baselines import BilstmSettings, CnnSettings, LstmSettings, bilstm_crf, cnn, lstm_softmax
 from ..structure.conversation_model import Build, ConversationModel, Reader, SolvedModel
 from ..structure.model import WordReader, crf_asn
@@ -72,7 +72,7 @@ BUILT_IN = {
     "rcnn": _conversation(WordReader, rcnn, RcnnSettings),
     "cnn": _conversation(WordReader, cnn, CnnSettings, optimiser="adamw", learning_rate=0.002),
     "hmm": Named(partial(SolvedModel, reader=NgramReader, build=Hmm), HmmSettings),
-    "crf": _conversation(SparseReader, sparse_crf, CrfSettings),
+    "crf": Named(crf_model, CrfSettings),
     "svm": Named(partial(SolvedModel, reader=SparseReader, build=Svm), SvmSettings),
 }
 ADDED: dict[str, Named] = {}  # the user's own
