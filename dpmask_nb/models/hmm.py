@@ -28,7 +28,7 @@ class HmmSettings(Settings):
     "The settings of hmm."
 
     order: int = Field(3, ge=1, le=5, description="The n of each act's word n-grams")
-    smoothing: float = Field(16, gt=0, description="How much an n-gram leans on shorter ones. 1 is Witten-Bell")
+    smoothing: float = Field(4, gt=0, description="How much an n-gram leans on shorter ones. 1 is Witten-Bell")
     speakers: bool = Field(True, description="Keep separate transitions for when the speaker changes")
 
 

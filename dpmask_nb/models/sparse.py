@@ -140,7 +140,7 @@ class CrfSettings(ConversationSettings, SparseSettings):
     learning_rate: float = Field(0.3, gt=0, description="The peak of the schedule")
     dropout: float = Field(0.2, ge=0, lt=1, description="On the features")
     penalty: float | None = Field(
-        0.1,
+        0.03,
         gt=0,
         description="For L-BFGS. None, or any setting of the training in rounds, chooses that training",
         json_schema_extra={"was": None},
