@@ -6,16 +6,18 @@
 __all__ = ['tokens', 'word_grams', 'character_grams', 'SparseSettings', 'SparseReader', 'SparseLinear', 'SvmSettings', 'Svm',
            'CrfSettings', 'SparseCrf', 'crf_model']
 
-# %% ../../nbs/44_sparse.ipynb #b0ae1b22
+# %% ../../nbs/44_sparse.ipynb #e195a71d
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 from torch import Tensor, nn
 
 from ..data.context import WORD
+from ..errors import log
 from ..foundations.checkpoints import Checkpoint
 from ..foundations.model import Settings
 from ..foundations.storage import Bundle
@@ -133,7 +135,17 @@ class Svm(Stack):
         weights = torch.cat([-weights, weights], 1) if weights.shape[1] == 1 else weights  # two codes share one plane
         self.encoder.weight[:], self.turn.weight[:] = weights[:-3], weights[-3:]
 
-# %% ../../nbs/44_sparse.ipynb #5745c44a
+# %% ../../nbs/44_sparse.ipynb #225c6472
+_OF_THE_LOOP = ConversationSettings.model_fields.keys() - SparseSettings.model_fields.keys()
+
+
+@cache  # once, however many runs a grid has
+def _notice_rounds(setting: str) -> None:
+    log.warning(
+        f"Since {setting} is set, crf trains in rounds. Without it, crf uses L-BFGS, which often scores better."
+    )
+
+
 class CrfSettings(ConversationSettings, SparseSettings):
     "The settings of crf."
 
@@ -142,15 +154,29 @@ class CrfSettings(ConversationSettings, SparseSettings):
     penalty: float | None = Field(
         0.03,
         gt=0,
-        description="For L-BFGS. None, or any setting of the training in rounds, chooses that training",
+        description="For L-BFGS. None chooses training in rounds, and any setting of that training implies None",
         json_schema_extra={"was": None},
     )
 
     @model_validator(mode="before")
     @classmethod
     def _in_rounds_if_asked(cls, values: dict[str, Any]) -> dict[str, Any]:
-        of_the_loop = ConversationSettings.model_fields.keys() - SparseSettings.model_fields.keys()
-        return {"penalty": None} | values if of_the_loop & values.keys() else values
+        given = _OF_THE_LOOP & values.keys()
+        if not given or "penalty" in values:
+            return values
+        if given != _OF_THE_LOOP:  # a saved model gives them all
+            _notice_rounds(min(given))
+        return values | {"penalty": None}
+
+    @field_validator("penalty")
+    @classmethod
+    def _not_with_the_loop(cls, penalty: float | None, info: ValidationInfo) -> float | None:
+        changed = [
+            key for key, value in info.data.items() if key in _OF_THE_LOOP and value != cls.model_fields[key].default
+        ]
+        if penalty and changed:
+            raise ValueError(f"it is for L-BFGS, and {changed[0]} is for training in rounds")
+        return penalty
 
 
 class SparseCrf(Stack):

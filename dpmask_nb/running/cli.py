@@ -31,12 +31,12 @@ def _add_saved_model(command: ArgumentParser) -> None:
     command.add_argument("saved", metavar="MODEL", help="a folder that dpmask train wrote")
     command.add_argument("--device", default="auto", help="auto, cpu, mps, cuda or cuda:N")
 
-# %% ../../nbs/69_cli.ipynb #cdd522f9
-def _setting(text: str) -> tuple[str, str]:
+# %% ../../nbs/69_cli.ipynb #ceb74aa4
+def _setting(text: str) -> tuple[str, str | None]:
     name, equals, value = text.partition("=")
     if not equals:
         raise ArgumentTypeError(f"expected NAME=VALUE, such as rounds=5, not {text!r}")
-    return name.strip().replace("-", "_"), value
+    return name.strip().replace("-", "_"), None if value in ("None", "null") else value
 
 
 def _add_settings(command: ArgumentParser) -> None:

@@ -47,7 +47,7 @@ def train(args: Namespace) -> None:
         with model._fitting(turns, val, f"{expanded(args.out).resolve()}.checkpoint"):
             model.save(args.out)
     except KeyboardInterrupt:
-        log.warning("\nRun the same command again to resume from the last finished round.")
+        log.warning("\nRun the same command again. It resumes from the last finished round, if there was one.")
         raise
     counts = turns["label"][is_coded(turns)].value_counts()
     print(f"Learned {len(counts)} codes from {counts.sum():,} coded rows:")

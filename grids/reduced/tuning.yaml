@@ -10,7 +10,7 @@ parts:
     settings: {optimiser: adamw, learning_rate: [0.001, 0.002, 0.005]}
   - &sparse
     models: [svm, crf]
-    settings: {cost: [0.03, 0.1, 0.3, 1, 3], learning_rate: [0.03, 0.1, 0.3, 1, 3]}
+    settings: {cost: [0.03, 0.1, 0.3, 1, 3], learning_rate: [0.03, 0.1, 0.3, 1, 3], penalty: null}
   - &solved
     models: crf
     settings: {penalty: [0.03, 0.1, 0.3]}
