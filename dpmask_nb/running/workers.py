@@ -91,6 +91,7 @@ def _execute(job: Job) -> None:
         os.dup2(log.fileno(), sys.stderr.fileno())  # the kernel's own remarks belong in the log too
         kernel = {"transport": "ipc", "ip": f"{sockets}/k"} if os.name == "posix" and len(sockets) < 80 else {}
         options = {"stdout_file": log, "stderr_file": log, "progress_bar": False, "request_save_on_cell_execute": False}
+        options["shutdown_kernel"] = "graceful" if json.loads(parameters["plugins"]) else "immediate"
         source = str(files("dpmask_nb.experiments") / "run.ipynb")
         papermill.execute_notebook(
             source, notebook, parameters, config=Config(KernelManager=kernel), start_timeout=600, **options
@@ -129,6 +130,7 @@ def _die_with_the_sweep() -> None:
 
 def main() -> None:
     job = Job(*json.loads(sys.stdin.readline()))
+    sys.modules["rfc3987_syntax"] = None  # type: ignore[assignment]  # optional to jsonschema, and slow to import
     threading.Thread(target=_die_with_the_sweep, daemon=True).start()
     sys.exit(work_on(job))
 
