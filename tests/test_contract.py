@@ -13,6 +13,7 @@ from dpmask_nb.foundations.checkpoints import Checkpoint
 from dpmask_nb.foundations.toys import toy_turns
 from dpmask_nb.masking.model import MaskingModel
 from dpmask_nb.models.named import BUILT_IN
+from dpmask_nb.models.sparse import SparseSettings
 from dpmask_nb.running.cli import main
 from dpmask_nb.running.results import run_experiment
 
@@ -52,11 +53,13 @@ def quick(case, name, quick, backbones):
         wanted["backbone"] = backbones("llama")
     if case != name:
         wanted |= {"backbone": backbones("text-to-text"), "form": "text-to-text", "learning_rate": 0.004}
-    return having(name, wanted)
+    return having(case, wanted)
 
 
-def having(name, settings):
-    return {key: value for key, value in settings.items() if key in BUILT_IN[name].settings.model_fields}
+def having(case, settings):
+    """Those of the settings that this case takes. L-BFGS refuses the ones of training in rounds."""
+    taken = SparseSettings if case == "crf solved" else BUILT_IN[case.split()[0]].settings
+    return {key: value for key, value in settings.items() if key in taken.model_fields}
 
 
 @pytest.fixture(scope="module")
@@ -74,9 +77,9 @@ def test_default_is_dual_process():
     assert dp.make_model().name == "dp-ft5"
 
 
-def test_learns_on_the_device_asked_for(name, quick, device):
+def test_learns_on_the_device_asked_for(case, name, quick, device):
     longer = having(
-        name, {"context": 0, "previous_turn": False, "order": 1, "rounds": 4, "epochs": max(quick.get("epochs", 1), 3)}
+        case, {"context": 0, "previous_turn": False, "order": 1, "rounds": 4, "epochs": max(quick.get("epochs", 1), 3)}
     )
     model = dp.make_model(name, **quick | longer).fit(TRAIN, VAL)
     assert accuracy_score(TEST["label"], model.predict(TEST)) > 0.9  # the lures alone give 0.5
@@ -189,9 +192,9 @@ def test_an_interrupted_fit_resumes_and_ends_the_same(name, model, quick, device
     assert not list(tmp_path.iterdir())
 
 
-def test_awkward_rows_and_codes_work(name, quick):
+def test_awkward_rows_and_codes_work(case, name, quick):
     train = pd.concat([TRAIN[:40], AWKWARD, TRAIN[40:41].assign(label="once"), TRAIN[41:50].assign(label=None)])
-    model = dp.make_model(name, **quick | having(name, {"rounds": 2})).fit(
+    model = dp.make_model(name, **quick | having(case, {"rounds": 2})).fit(
         train, VAL.replace({"label": {"ask": "only in val"}})
     )
     assert model.labels_ == ["None", "ask", "once", "tell", "urge"]
@@ -199,9 +202,9 @@ def test_awkward_rows_and_codes_work(name, quick):
 
 
 @pytest.mark.parametrize("text", [["who", "saw"], ["who", ""]])
-def test_two_rows_are_enough(name, quick, text, caplog):
+def test_two_rows_are_enough(case, name, quick, text, caplog):
     turns = pd.DataFrame({"text": text, "label": ["a", "b"]})
-    model = dp.make_model(name, **quick | having(name, {"rounds": 2})).fit(turns)
+    model = dp.make_model(name, **quick | having(case, {"rounds": 2})).fit(turns)
     assert model.labels_ == ["a", "b"] and np.isfinite(model.predict_proba(turns)).all(axis=None)
     assert "none can be held out" in caplog.text
 
@@ -217,18 +220,18 @@ def test_two_rows_are_enough(name, quick, text, caplog):
     ],
     ids=["sound", "twin codes", "overlap", "other script", "capital header"],
 )
-def test_doubtful_data_gets_one_notice(name, quick, train, val, notice, caplog):
-    dp.make_model(name, **quick | having(name, {"rounds": 1})).fit(train[:40], val)
+def test_doubtful_data_gets_one_notice(case, name, quick, train, val, notice, caplog):
+    dp.make_model(name, **quick | having(case, {"rounds": 1})).fit(train[:40], val)
     notice = "" if "cannot read" in notice and "backbone" not in quick else notice  # it has no vocabulary to lack
     assert notice in caplog.text and len(caplog.records) == bool(notice)
 
 
-def test_a_partly_coded_sheet_goes_through_the_command_line(name, quick, tmp_path, monkeypatch, capsys):
+def test_a_partly_coded_sheet_goes_through_the_command_line(case, name, quick, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     sheet = toy_turns(450)
     sheet.assign(label=sheet["label"].mask(sheet.index % 3 == 0)).to_excel("coded.xlsx", index=False)
     TEST.to_csv("new.csv", index=False)
-    flags = [f"--set={key}={value}" for key, value in (quick | having(name, {"context": 0, "epochs": 3})).items()]
+    flags = [f"--set={key}={value}" for key, value in (quick | having(case, {"context": 0, "epochs": 3})).items()]
     assert main(["train", "coded.xlsx", "--model", name, "--out", "model", *flags]) == 0
     assert main(["label", "model", "new.csv", "--out", "out.csv"]) == 0
     out, loaded = pd.read_csv("out.csv"), dp.load_model("model")
@@ -243,8 +246,8 @@ def test_a_partly_coded_sheet_goes_through_the_command_line(name, quick, tmp_pat
     assert accuracy == pytest.approx(accuracy_score(TEST["label"], out["predicted_code"])) and accuracy > 0.6
 
 
-def test_it_runs_as_an_experiment(name, quick, tmp_path):
-    settings = quick | having(name, {"rounds": 1})
+def test_it_runs_as_an_experiment(case, name, quick, tmp_path):
+    settings = quick | having(case, {"rounds": 1})
     run_experiment("sample", name, 0.2, 0, tmp_path / "result.json", settings, {}, tmp_path / "model")
     result, kept = dp.read_result(tmp_path / "result.json"), dp.load_model(tmp_path / "model", device=quick["device"])
     assert result["model"] == name and result["predictions"] == kept.predict(dp.load_corpus("sample").test).tolist()

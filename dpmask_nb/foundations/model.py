@@ -55,7 +55,8 @@ class Settings(BaseModel):
             return cls(**{name: os.fspath(v) if isinstance(v, os.PathLike) else v for name, v in values.items()})
         except ValidationError as error:
             first = error.errors()[0]
-            raise InputError(f"The setting {first['loc'][0]} cannot be {first['input']!r}. {first['msg']}.") from None
+            why = first["msg"].removeprefix("Value error, ")
+            raise InputError(f"The setting {first['loc'][0]} cannot be {first['input']!r}. {why}.") from None
 
 # %% ../../nbs/18_model.ipynb #6a6ff6d5
 def codes_to_learn(train: pd.DataFrame) -> list[str]:

@@ -58,7 +58,7 @@ class LlamaSettings(MaskingSettings):
     @classmethod
     def _known_bits(cls, bits: int) -> int:
         if bits not in (4, 8):
-            raise ValueError("it is 8 or 4")
+            raise ValueError("It must be 8 or 4")
         return bits
 
 # %% ../../nbs/27_llama.ipynb #2798e4a7

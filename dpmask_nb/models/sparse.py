@@ -175,7 +175,7 @@ class CrfSettings(ConversationSettings, SparseSettings):
             key for key, value in info.data.items() if key in _OF_THE_LOOP and value != cls.model_fields[key].default
         ]
         if penalty and changed:
-            raise ValueError(f"it is for L-BFGS, and {changed[0]} is for training in rounds")
+            raise ValueError(f"It is for L-BFGS, and {changed[0]} is for training in rounds")
         return penalty
 
 
