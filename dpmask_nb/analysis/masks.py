@@ -23,7 +23,7 @@ from ..data.turns import as_turns, is_codable
 from ..errors import InputError
 from ..foundations.model import Model
 from ..masking.maskers import Chances
-from ..masking.model import MaskingModel
+from ..masking.model import Explaining
 from ..structure.words import load_tagger
 
 # %% ../../nbs/55_masks.ipynb #412b821a
@@ -34,12 +34,12 @@ class Analysis(NamedTuple):
 
 def masks_of(model: Model[Any], turns: pd.DataFrame) -> tuple[list[Window], list[Chances]]:
     "The window of each codable row, and each of its words' chance of being hidden."
-    if not isinstance(model, MaskingModel):
+    if not isinstance(model, Explaining):
         raise InputError(f"{model.name} is not a masking model, so it has no masks to analyse.")
-    windows = model._windows(model._ready(turns))
+    windows, chances = model._masks(model._ready(turns))
     if not any(window.words for window in windows):
         raise InputError("There are no words in codable rows to analyse.")
-    return windows, model._chances(windows)
+    return windows, chances
 
 
 def _word_table(model: Model[Any], turns: pd.DataFrame) -> tuple[pd.DataFrame, list[Window]]:

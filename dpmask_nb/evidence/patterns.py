@@ -14,6 +14,7 @@ import pandas as pd
 from ..analysis.masks import masks_of
 from ..data.context import WORD
 from ..foundations.model import Model
+from ..joint.model import JointModel
 from ..masking.maskers import LearnedMasker
 
 # %% ../../nbs/84_patterns.ipynb #3071e17e
@@ -58,7 +59,7 @@ def predictability(counts: pd.DataFrame) -> float:
 # %% ../../nbs/84_patterns.ipynb #7903edc9
 def word_chances(model: Model[Any], rows: pd.DataFrame, wanted: pd.Series) -> list[list[Any]] | None:
     "The code, word, count and summed chance of being hidden, in the `wanted` rows. None without a learned masker."
-    if not isinstance(getattr(model, "masker_", None), LearnedMasker):
+    if not (isinstance(model, JointModel) or isinstance(getattr(model, "masker_", None), LearnedMasker)):
         return None
     wanted = wanted & rows["text"].map(lambda text: bool(WORD.search(text)))
     if not wanted.any():

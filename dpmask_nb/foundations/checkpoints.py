@@ -77,7 +77,9 @@ def validation_scores(
 
 
 def best_round(history: list[Scores], stop_on: str = "mcc") -> int:
-    "The number of the round with the best validation scores."
+    "The number of the round with the best validation mcc or loss, or else of the last."
+    if stop_on == "last":
+        return len(history)
     return int(max(history, key=lambda row: (row["val_mcc"] if stop_on == "mcc" else 0, -row["val_loss"]))["round"])
 
 

@@ -123,6 +123,7 @@ class Model(ABC, Generic[S]):
         self._options: dict[str, Any] = {}  # and its other options for reading, such as a codebook
         self._knows_speakers = False
         self._seen: set[str] | None = None  # digests of what it trained and stopped on, which an older save lacks
+        self._inherited: set[str] = set()  # those of a model that it started from
         self._opens_as = name  # a model with a strategy of the user's is loaded as the one that it is like
 
     def __repr__(self) -> str:
@@ -147,7 +148,7 @@ class Model(ABC, Generic[S]):
         progress = Checkpoint(checkpoint, _fingerprint(self.name, self.settings, train, val))
         self.history_ = self._fit(train, val, labels, progress)
         self.labels_, self._knows_speakers = labels, train["speaker"].nunique() > 1
-        self._seen = digests(train) | digests(val)
+        self._seen = digests(train) | digests(val) | self._inherited
         yield
         progress.remove()
 

@@ -4,11 +4,12 @@
 
 # %% auto #0
 __all__ = ['Rows', 'Item', 'N', 'Optimiser', 'batches_by_length', 'rate_at', 'Round', 'get_weights', 'set_weights',
-           'with_progress', 'Trainer', 'AveragingTrainer']
+           'with_progress', 'Trainer', 'SplittingTrainer', 'AveragingTrainer']
 
-# %% ../../nbs/16_training.ipynb #7fd1977e
+# %% ../../nbs/16_training.ipynb #e049ab6e
 import copy
 import math
+import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -69,7 +70,7 @@ def set_weights(network: nn.Module, weights: Tensors, frozen: bool = True) -> No
         raise ValueError(f"the weights do not fit the network, at {min(different)}")
     network.load_state_dict(weights, strict=False)
 
-# %% ../../nbs/16_training.ipynb #60e4409a
+# %% ../../nbs/16_training.ipynb #2a97b4b5
 Item = TypeVar("Item")
 
 
@@ -115,25 +116,37 @@ class Trainer(Generic[N]):
         self.optimiser = _optimiser(optimiser, groups, weight_decay)
         self.updates, self.warmup_steps = 0, warmup_steps
 
-    def train(self, lengths: Sequence[int], loss_of: Callable[[Rows], torch.Tensor], round: Round) -> float:
-        "Make one pass over rows of these `lengths`, and return the mean loss."
-        batches = batches_by_length(lengths, self.batch_size, round.rng)
+    def train(
+        self, lengths: Sequence[int], loss_of: Callable[[Rows], torch.Tensor], round: Round, seconds: float = math.inf
+    ) -> float:
+        "Make one pass over rows of these `lengths`, or as much as fits in `seconds`, and return the mean loss."
+        batches, start, before = (
+            batches_by_length(lengths, self.batch_size, round.rng),
+            time.perf_counter(),
+            self.updates,
+        )
         self.network.train()
         total = torch.zeros((), device=self.runtime.device)
         for step, rows in enumerate(with_progress(batches, self.name, self.runtime)):
-            done = (round.number - 1 + (step + 0.5) / len(batches)) / round.of
+            if (used := (time.perf_counter() - start) / seconds if step else 0) >= 1:
+                break
+            done = (round.number - 1 + max((step + 0.5) / len(batches), used)) / round.of
             warm_up = _WARM_UP if self.warmup_steps is None else self.warmup_steps / (len(batches) * round.of)
             for group in self.optimiser.param_groups:
                 group["lr"] = self.learning_rate * rate_at(done, warm_up) * group["pace"]
-            with self.runtime.autocast():
-                loss = loss_of(rows)
-            loss.backward()
+            total += self.backward(rows, loss_of)
             nn.utils.clip_grad_norm_(self.weights, 1.0, foreach=self.runtime.device.type != "mps")
             self.update()
-            total += loss.detach()
         if not math.isfinite(total.item()):
             raise InputError(f"The {self.name}'s loss is no longer a number. Lower the learning_rate.")
-        return total.item() / max(len(batches), 1)
+        return total.item() / max(self.updates - before, 1)
+
+    def backward(self, rows: Rows, loss_of: Callable[[Rows], torch.Tensor]) -> torch.Tensor:
+        "Add the gradients of one batch's loss to the weights, and return that loss."
+        with self.runtime.autocast():
+            loss = loss_of(rows)
+        loss.backward()
+        return loss.detach()
 
     def update(self) -> None:
         "Move the weights, by the gradients that they hold."
@@ -153,6 +166,27 @@ class Trainer(Generic[N]):
         moments = {i: tensors for i in range(len(self.weights)) if (tensors := unnest(state, f"moments.{i}"))}
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
         self.updates = int(state["updates"])
+
+# %% ../../nbs/16_training.ipynb #bda64cc1
+class SplittingTrainer(Trainer[N]):
+    "A trainer for a summed loss, which takes batches in more parts whenever memory runs out."
+
+    parts = 1
+
+    def backward(self, rows: Rows, loss_of: Callable[[Rows], torch.Tensor]) -> torch.Tensor:
+        whole = super().backward
+        while True:
+            try:
+                return torch.stack(
+                    [whole(rows[at :: self.parts], loss_of) for at in range(min(self.parts, len(rows)))]
+                ).sum()
+            except torch.OutOfMemoryError:
+                if self.parts >= len(rows):
+                    raise InputError(
+                        f"{self.runtime.device} has too little memory. Try a smaller backbone, or device=cpu."
+                    ) from None
+            self.parts *= 2
+            self.optimiser.zero_grad()
 
 # %% ../../nbs/16_training.ipynb #ff4a7948
 class AveragingTrainer(Trainer[N]):

@@ -17,6 +17,8 @@ from ..foundations.devices import pick_device
 from ..foundations.files import PathLike
 from ..foundations.model import Model, Settings
 from ..foundations.storage import damaged, read_bundle
+from ..joint.model import JointModel
+from ..joint.sizing import JointSettings
 from ..masking.algorithm import DualProcess, NoMasking, RandomMasking
 from ..masking.llama import LlamaModel, LlamaSettings
 from ..masking.text_to_text import FlanSettings, flan_model
@@ -56,6 +58,7 @@ def _three(name: str, build: Callable[..., Model[Any]], settings: type[Settings]
 
 
 BUILT_IN = {
+    "joint": Named(lambda name, settings: JointModel(name, settings, load_model), JointSettings, uses=("mask_rate",)),
     **_three("ft5", flan_model, FlanSettings),
     "crf-asn": _conversation(WordReader, crf_asn, NetworkSettings),
     **_three("llama", LlamaModel, LlamaSettings),
