@@ -11,7 +11,7 @@ from sklearn.metrics import accuracy_score
 import dpmask_nb as dp
 from dpmask_nb.foundations.checkpoints import Checkpoint
 from dpmask_nb.foundations.toys import toy_turns
-from dpmask_nb.masking.model import MaskingModel
+from dpmask_nb.masking.model import Explaining, MaskingModel
 from dpmask_nb.models.named import BUILT_IN
 from dpmask_nb.models.sparse import SparseSettings
 from dpmask_nb.running.cli import main
@@ -45,6 +45,8 @@ def quick(case, name, quick, backbones):
     wanted = quick | {"hidden": 32, "filters": 32, "rounds": 3, "epochs": 1, "patience": 3}
     if isinstance(dp.make_model(name), MaskingModel):
         wanted |= {"batch_size": 16, "masker_backbone": quick["backbone"]}
+    elif name == "joint":
+        wanted |= {"batch_size": 8, "epochs": 2, "patience": None}
     else:
         wanted |= {"optimiser": "adagrad", "learning_rate": 0.3 if name == "crf" else 0.03, "epochs": 5, "smoothing": 1}
     if name in ("crf-asn", "sgnn", "bilstm-crf", "drlm", "cnn", "crf"):  # these learn it in a fifth of the updates
@@ -90,9 +92,14 @@ def same(first, second, device):
     pd.testing.assert_frame_equal(first, second, check_exact=device == "cpu", atol=0.05)
 
 
-def test_default_is_dual_process():
-    assert dp.make_model("default").settings == dp.make_model("dp-ft5").settings
-    assert dp.make_model().name == "dp-ft5"
+def test_default_is_joint():
+    assert dp.make_model("default").settings == dp.make_model("joint").settings
+    assert dp.make_model().name == "joint"
+
+
+def test_default_takes_every_setting_of_dp_ft5():
+    for key, value in dict(dp.make_model("dp-ft5").settings).items():
+        assert getattr(dp.make_model("default", **{key: value}).settings, key) == value
 
 
 def test_learns_on_the_device_asked_for(case, name, quick, device):
@@ -117,7 +124,7 @@ def test_probabilities_agree_with_predictions_and_keep_the_index(model):
 
 
 def test_explanations_follow_the_predictions(model, tmp_path, device):
-    if not isinstance(model, MaskingModel):
+    if not isinstance(model, Explaining):
         with pytest.raises(dp.InputError, match="no masks to show"):
             model.explain(TEST)
         return

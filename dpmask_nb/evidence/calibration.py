@@ -11,11 +11,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from .agreement import Floats, effective_groups, student, wilson
+from ..foundations.metrics import band_of
 
 # %% ../../nbs/82_calibration.ipynb #05a96a23
 def calibration(probability: Floats, right: NDArray[np.bool_]) -> pd.DataFrame:
     "For each band of a tenth that has rows: their number, their mean probability, and the share that are right."
-    band = (np.ceil(np.round(probability * 10, 6)) - 1).clip(0, 9)
+    band = band_of(probability)
     rows = pd.DataFrame({"above": band / 10, "up_to": (band + 1) / 10, "probability": probability, "right": right})
     bands = rows.groupby(["above", "up_to"], as_index=False)
     return bands.agg(rows=("right", "size"), probability=("probability", "mean"), accuracy=("right", "mean"))

@@ -32,6 +32,8 @@ from .roles import with_turn_before
 from ..foundations.files import expanded, replacing, stamps
 from ..foundations.model import Model, _fingerprint
 from ..foundations.storage import read_versioned
+from ..joint.model import JointModel
+from ..joint.sizing import work_for
 from ..models.named import ADDED, build_model
 from ..structure.conversation_model import SolvedModel
 
@@ -92,18 +94,48 @@ def _few(train: pd.DataFrame, count: int) -> pd.DataFrame:
     return train.assign(label=train["label"].where(chosen), codable=chosen)[with_turn_before(train, chosen)]
 
 
-def estimate_seconds(model: Model[Any], parts: list[Part]) -> tuple[float, float, float]:
-    "The least and the most time that these folds' fits should take, and the time to code their rows."
-    in_rounds = "rounds" in type(model.settings).model_fields and not isinstance(model, SolvedModel)
-    for count in 8, 32, 128, 512:  # the first only warms up
-        few, start = _few(parts[0].train, count), time.perf_counter()
-        with collected_notices():
-            trial = untrained(model, progress=False, **({"rounds": 1} if in_rounds else {})).fit(few)
-        if (seconds := time.perf_counter() - start) > 3 and count > 8:
-            break
+def _trial(model: Model[Any], few: pd.DataFrame, **changes: Any) -> tuple[Model[Any], float]:
+    start = time.perf_counter()
+    with collected_notices():
+        return untrained(model, progress=False, **changes).fit(few), time.perf_counter() - start
+
+
+def _coding_seconds(trial: Model[Any], few: pd.DataFrame, parts: list[Part]) -> float:
     start = time.perf_counter()
     trial.predict(few)
-    coding = (time.perf_counter() - start) * sum(part.held["codable"].sum() for part in parts) / few["codable"].sum()
+    return float(
+        (time.perf_counter() - start) * sum(part.held["codable"].sum() for part in parts) / few["codable"].sum()
+    )
+
+
+def _estimate_joint(model: JointModel, parts: list[Part]) -> tuple[float, float, float]:
+    "It reads passages, so its trial has rows that follow one another. The time of the smallest is for setting up."
+    train, brief, times = parts[0].train, {"rounds": 1, "epochs": 1, "uncoded": 0, "minutes": None}, []
+    labels = train["label"].dropna()
+    for count in 2, 2, 64, 256:
+        chosen = train.index.isin([*labels.index[:count], *labels.drop_duplicates().index[:2]])
+        few = train.assign(label=train["label"].where(chosen), codable=chosen)[with_turn_before(train, chosen)]
+        trial, seconds = _trial(model, few, **brief)
+        times.append(seconds)
+        if count > 2 and seconds - times[1] > 2:
+            break
+    each = max(times[-1] - times[1], 0) / work_for(int(chosen.sum()), 0, trial.settings)
+    sizes = [(p.train["label"].count(), (p.train["codable"] & p.train["label"].isna()).sum()) for p in parts]
+    budget = 60 * (model.settings.minutes or np.inf)
+    total = sum(times[1] + min(each * work_for(*size, model.settings), budget) for size in sizes)
+    return total * (0.5 if model.settings.patience else 1), total, _coding_seconds(trial, few, parts)
+
+
+def estimate_seconds(model: Model[Any], parts: list[Part]) -> tuple[float, float, float]:
+    "The least and the most time that these folds' fits should take, and the time to code their rows."
+    if isinstance(model, JointModel):
+        return _estimate_joint(model, parts)
+    in_rounds = "rounds" in type(model.settings).model_fields and not isinstance(model, SolvedModel)
+    for count in 8, 32, 128, 512:  # the first only warms up
+        trial, seconds = _trial(model, few := _few(parts[0].train, count), **({"rounds": 1} if in_rounds else {}))
+        if seconds > 3 and count > 8:
+            break
+    coding = _coding_seconds(trial, few, parts)
     scale = sum(part.train["label"].count() for part in parts) / few["label"].count()
     if not in_rounds:
         return seconds * scale, seconds * scale, coding

@@ -24,7 +24,7 @@ from ..foundations.training import Round, Rows, SplittingTrainer
 from .credit import draw, mask_chances, reflect, some_of
 from .decoding import Reading
 from .passages import Flags, Numbers, Script, cut, pack
-from .sizing import PASSAGE, JointSettings, size_for, usual_rate
+from .sizing import PASSAGE, REFLECTED, JointSettings, size_for, usual_rate
 from .tagger import Tagger
 from ..masking.maskers import Chances
 
@@ -115,7 +115,9 @@ class Course:
         return min(rows, math.ceil(each_minute * (self.settings.minutes or rows)))
 
     def reflect(self, wanted: Flags, labels: Numbers, rng: np.random.Generator) -> None:
-        reflect(self.reading, some_of(wanted, self.affordable(600, 100), rng), labels, self.settings.mask_rate, rng)
+        reflect(
+            self.reading, some_of(wanted, self.affordable(REFLECTED, 100), rng), labels, self.settings.mask_rate, rng
+        )
 
     def choose_masks(self, rng: np.random.Generator) -> None:
         "Before any training, settle the chances of hiding the coded rows' words."

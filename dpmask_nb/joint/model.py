@@ -40,7 +40,7 @@ from .course import Course, Lesson, teach, trainer_for
 from .credit import mask_chances, some_of
 from .decoding import Calibration, Floats, Reading, has_int8, in_int8
 from .passages import LONGEST, Numbers, Script
-from .sizing import PASSAGE, JointSettings
+from .sizing import CHECKED, PASSAGE, JointSettings
 from .tagger import Tagger, takes_bias
 from ..masking.maskers import Chances
 from ..masking.model import Explaining
@@ -122,7 +122,7 @@ class JointModel(Explaining[JointSettings]):
             uncoded = is_codable(train) & ~is_coded(train)
             course = Course(tagger, Script(train, tagger.encoder.tokenizer), codes, uncoded, settings, runtime, started)
             course.choose_masks(rng)
-            checked = some_of(is_coded(val), course.affordable(2000, 200), rng)
+            checked = some_of(is_coded(val), course.affordable(CHECKED, 200), rng)
         held = Reading(tagger, Script(val, tagger.encoder.tokenizer), PASSAGE, runtime)
         lift, before = Calibration(np.bincount(codes[codes >= 0]).tolist()), time.perf_counter() - started
 

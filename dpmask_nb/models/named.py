@@ -6,13 +6,13 @@
 __all__ = ['BUILT_IN', 'ADDED', 'Named', 'list_models', 'find_model', 'describe_model', 'settings_used', 'build_model',
            'make_model', 'load_model']
 
-# %% ../../nbs/48_named_models.ipynb #1bf66ca3
-from collections.abc import Callable
+# %% ../../nbs/48_named_models.ipynb #c81decc9
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from ..errors import InputError, Unavailable, unknown
+from ..errors import InputError, Unavailable, log, unknown
 from ..foundations.devices import pick_device
 from ..foundations.files import PathLike
 from ..foundations.model import Model, Settings
@@ -34,7 +34,7 @@ from ..structure.conversation_model import Build, ConversationModel, Reader, Sol
 from ..structure.model import WordReader, crf_asn
 from ..structure.network import NetworkSettings
 
-# %% ../../nbs/48_named_models.ipynb #7faaa4d4
+# %% ../../nbs/48_named_models.ipynb #bf97048b
 @dataclass(frozen=True)
 class Named:
     build: Callable[..., Model[Any]]  # from the name and the settings
@@ -79,7 +79,7 @@ BUILT_IN = {
     "svm": Named(partial(SolvedModel, reader=SparseReader, build=Svm), SvmSettings),
 }
 ADDED: dict[str, Named] = {}  # the user's own
-_DEFAULT = "dp-ft5"
+_WINDOW_SETTINGS = [key for key in FlanSettings.model_fields if key not in JointSettings.model_fields]
 
 
 def list_models() -> list[str]:
@@ -87,25 +87,31 @@ def list_models() -> list[str]:
     return ["default", *BUILT_IN, *ADDED]
 
 
-def find_model(name: str) -> tuple[str, Named]:
+def find_model(name: str, settings: Collection[str] = ()) -> tuple[str, Named]:
     "The model's own name, which is never `default`, and what it stands for."
     if name not in list_models():
         raise unknown("model", name, list_models())
-    name = _DEFAULT if name == "default" else name
+    if name == "default":
+        name = "dp-ft5" if set(settings) & set(_WINDOW_SETTINGS) else "joint"
     return name, ADDED.get(name) or BUILT_IN[name]
 
 
 def describe_model(name: str, settings: dict[str, Any]) -> Model[Any]:
     "An untrained model, whether or not this machine has the device that it asks for."
-    name, named = find_model(name)
-    return named.build(name, named.settings.checked(named.defaults | settings))
+    found, named = find_model(name, settings)
+    if name == "default" and found != "joint":
+        why = f"{min(settings.keys() & set(_WINDOW_SETTINGS))} is a setting of {found} and not of the default, joint"
+        if own := sorted(settings.keys() & JointSettings.model_fields.keys() - named.settings.model_fields.keys()):
+            raise InputError(f"{why}, so it cannot go with {own[0]}. Leave one out.")
+        log.warning(f"{why}, so this model is {found}.")
+    return named.build(found, named.settings.checked(named.defaults | settings))
 
 
 def settings_used(name: str) -> list[str]:
     "The settings that make a difference to this model. An unmasked one accepts a mask_rate, but does not use it."
-    name, named = find_model(name)
+    named, more = find_model(name)[1], _WINDOW_SETTINGS * (name == "default")
     unused = set(DualProcess.uses) - set(named.uses)
-    return [key for key in named.settings.model_fields if key not in unused] + list(named.keywords)
+    return [key for key in named.settings.model_fields if key not in unused] + [*named.keywords, *more]
 
 
 def build_model(name: str, settings: dict[str, Any]) -> Model[Any]:

@@ -128,15 +128,12 @@ def sweep(args: Namespace) -> None:
 # %% ../../nbs/98_commands.ipynb #b34d762c
 def demo(args: Namespace) -> None:
     "Train on the sample, code a group that was held out, and show the scores and masks."
-    model = build_model("dp-ft5", {"rounds": 4} | dict(args.settings))
+    model = build_model("default", dict(args.settings))
     fold = leave_one_group_out(load_sample())[-1]
     print("The sample is model-written and model-labelled: a demonstration, and no evidence of accuracy.")
-    print(
-        f"Training {model.name} on three groups for {model.settings.rounds} rounds. It takes a few minutes.", flush=True
-    )
+    print(f"Training {model.name} on three groups. It takes a minute or two.", flush=True)
     model.fit(fold.train, fold.val)
     print(f"\nScores on the {len(fold.test)} utterances of {fold.group}, which the model has not seen:")
     _print_scores(metrics.evaluate(fold.test["label"], model.predict(fold.test)))
-    print(f"\nIn its best round, {model.history_.query('best')['mask_rate'].item():.0%} of the words were hidden.")
-    print("Predicted codes and their probabilities, with the words that the masker would hide in ⟦brackets⟧:\n")
+    print("\nPredicted codes and their probabilities, with the words that the masker would hide in ⟦brackets⟧:\n")
     print(model.explain(fold.test[40:60]))

@@ -28,7 +28,7 @@ from .sources import ROLES, check_options, data_identity, load_folds
 
 # %% ../../nbs/65_plans.ipynb #893993ab
 MOST_RUNS = 100_000
-_PATHS = ("backbone", "masker_backbone", "vectors")  # the settings that may name something on disk
+_PATHS = ("backbone", "masker_backbone", "vectors", "start_from")  # the settings that may name something on disk
 
 
 def _digest(value: Any) -> str:

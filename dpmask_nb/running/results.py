@@ -14,7 +14,7 @@ from ..analysis.statistics import tally
 from ..data.turns import is_coded
 from ..errors import InputError
 from ..foundations.files import PathLike, check_writable, expanded, replacing
-from ..foundations.metrics import evaluate
+from ..foundations.metrics import calibration_error, evaluate, scored_pairs
 from ..foundations.storage import check_destination, read_versioned
 from ..models.named import build_model
 from .environment import describe_hardware, describe_versions, peak_memory_gb
@@ -73,7 +73,8 @@ def run_experiment(
     scored = data.test if score_on == "test" else data.whole_val
 
     with learner._fitting(data.train, data.val, f"{out}.checkpoint"):
-        predicted = learner.predict(scored)
+        coded = learner._coded(scored)
+        true, guess = scored_pairs(scored["label"], predicted := coded["predicted"])
         result = {
             "format": "dpmask-result",
             "version": RESULT_VERSION,
@@ -87,6 +88,9 @@ def run_experiment(
             "score_on": score_on,
             "rows": {split: int(is_coded(getattr(data, split)).sum()) for split in ("train", "val", "test")},
             "scores": evaluate(scored["label"], predicted),
+            "calibration_error": calibration_error(
+                coded["probability"].to_numpy()[true.index], (true == guess).to_numpy()
+            ),
             "fit_seconds": float(learner.history_["seconds"].sum()),
             "seconds": time.perf_counter() - start,
             "peak_memory_gb": peak_memory_gb(),
