@@ -204,7 +204,7 @@ def test_an_interrupted_report_resumes_to_the_same_tables(quick, monkeypatch, ca
     assert not Path("report.html").exists()
     resumed, said = report(toy, **settings | {"progress": True}), capsys.readouterr().err
     assert re.search(
-        r"1 fit of dp-ft5 should take.*Fold 1 of 2 is already finished.*Resuming after round 1", said, re.S
+        r"1 fit of joint should take.*Fold 1 of 2 is already finished.*Resuming after round 1", said, re.S
     )
     assert len(whole.tables["words"]) and all(
         table.equals(resumed.tables[name]) for name, table in whole.tables.items()
@@ -228,8 +228,8 @@ def test_only_changed_inputs_get_new_fits():
 def test_quick_names_its_stand_in_and_samples_a_large_pool(monkeypatch):
     monkeypatch.setattr(reporting, "QUICK_ROWS", 100)
     found = report(toy_turns(40), uncoded=toy_turns(500, seed=1)[["text"]], quick=True, folds=2, progress=False)
-    assert "svm stands in for dp-ft5" in found.summary and "a random 100 of the 500" in found.summary
-    assert "stand-in for dp-ft5" in found.methods and list(Path().iterdir()) == [found.path]
+    assert "svm stands in for joint" in found.summary and "a random 100 of the 500" in found.summary
+    assert "stand-in for joint" in found.methods and list(Path().iterdir()) == [found.path]
 
 
 @pytest.mark.training

@@ -1,0 +1,192 @@
+"""What the joint model promises beyond the contract of every model."""
+
+import shutil
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+import transformers
+from hypothesis import given
+from hypothesis import strategies as st
+
+import dpmask_nb as dp
+from dpmask_nb.foundations.backbones import load_backbone
+from dpmask_nb.foundations.checkpoints import Checkpoint
+from dpmask_nb.foundations.toys import toy_turns
+from dpmask_nb.joint import decoding
+from dpmask_nb.joint.passages import Script, cut
+from dpmask_nb.joint.tagger import Tagger
+
+pytestmark = pytest.mark.training
+TRAIN, VAL, TEST = toy_turns(300), toy_turns(40, seed=1), toy_turns(100, seed=2)
+PARTLY = TRAIN.assign(label=TRAIN["label"][:60])
+RENAMED = {"label": {"ask": "question", "tell": "other", "urge": "other"}}
+
+
+def accuracy(model, turns=TEST):
+    return dp.evaluate(turns["label"], model.predict(turns))["accuracy"]
+
+
+@pytest.fixture(scope="module")
+def tokenizer(backbone):
+    return load_backbone(backbone).tokenizer
+
+
+@pytest.fixture(scope="module")
+def model(quick):
+    return dp.make_model("joint", **quick).fit(TRAIN, VAL)
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from("ab"), st.integers(0, 80), st.booleans()), min_size=1, max_size=30),
+    st.integers(3, 100),
+    st.none() | st.integers(0, 9),
+)
+def test_passages_hold_each_wanted_row_once_and_keep_to_a_dialogue(tokenizer, rows, size, seed):
+    turns = pd.DataFrame([(d, "A", "bees " * words) for d, words, _ in rows], columns=["dialogue", "speaker", "text"])
+    script, wanted = Script(turns, tokenizer), np.array([want for *_, want in rows])
+    passages = cut(script, wanted, size, None if seed is None else np.random.default_rng(seed))
+    assert sorted(row for rows in passages for row in rows if wanted[row]) == np.flatnonzero(wanted).tolist()
+    neighbours = {pair for _, same in turns.groupby("dialogue") for pair in pairwise(same.index)}
+    for passage in passages:
+        assert set(pairwise(passage)) <= neighbours
+        assert len(passage) == 1 or script.lengths[passage].sum() <= size
+
+
+def test_codes_scattered_among_rows_that_are_not_codable_are_learned(quick):
+    turns = toy_turns(900).assign(codable=np.arange(900) % 3 == 0)
+    assert accuracy(dp.make_model("joint", **quick | {"epochs": 3}).fit(turns, VAL)) > 0.9
+
+
+def test_a_long_dialogue_gets_the_probabilities_of_one_chain(model, monkeypatch):
+    turns = toy_turns(300, seed=3).assign(dialogue="one")
+    whole = model.predict_proba(turns)
+    monkeypatch.setattr(decoding, "_STRETCH", 70)
+    pd.testing.assert_frame_equal(model.predict_proba(turns), whole, atol=1e-5)
+
+
+def test_hiding_the_words_that_the_masker_keeps_hurts_more_than_hiding_random_ones(model):
+    words, rng = TEST["text"].str.split(), np.random.default_rng(0)
+    chances = [p[-len(row) :] for p, row in zip(model._masks(TEST)[1], words, strict=True)]
+
+    def without(places):
+        return TEST.assign(text=[" ".join(np.delete(row, at)) for row, at in zip(words, places, strict=True)])
+
+    kept, random = [p.argsort()[:2] for p in chances], [rng.permutation(len(p))[:2] for p in chances]
+    assert accuracy(model, without(kept)) < accuracy(model, without(random)) - 0.1
+
+
+@pytest.mark.parametrize("masking", ["random", "dual-process"])
+def test_masking_hides_about_its_rate_in_as_many_updates(masking, model, quick):
+    history = dp.make_model("joint", **quick, masking=masking, mask_rate=0.2).fit(TRAIN, VAL).history_
+    assert history["mask_rate"].mean() == pytest.approx(0.2, abs=0.03) and model.history_["mask_rate"].eq(0).all()
+    assert history["updates"].equals(model.history_["updates"])
+
+
+@pytest.mark.parametrize("stop", [2, 3])
+def test_a_fit_resumes_before_or_among_the_students_rounds(stop, quick, device, tmp_path, monkeypatch):
+    settings, write = quick | {"rounds": 2, "epochs": 1, "uncoded": 100}, Checkpoint.write
+    whole = dp.make_model("joint", **settings).fit(PARTLY, VAL)
+    assert whole.history_["uncoded_rows"].tolist() == [0, 0, 100, 100]
+
+    def write_then_interrupt(self, bundle):
+        write(self, bundle)
+        if len(bundle.state["history"]) == stop:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Checkpoint, "write", write_then_interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        dp.make_model("joint", **settings).fit(PARTLY, VAL, checkpoint=tmp_path)
+    resumed = dp.make_model("joint", **settings).fit(PARTLY, VAL, checkpoint=tmp_path)
+    exact = {"check_exact": device == "cpu", "atol": 0.05}
+    pd.testing.assert_frame_equal(resumed.predict_proba(TEST), whole.predict_proba(TEST), **exact)
+
+
+def test_rows_that_are_not_codable_never_teach_the_student(quick):
+    turns = PARTLY.assign(codable=PARTLY.index < 140)
+    assert dp.make_model("joint", **quick | {"rounds": 1}).fit(turns, VAL).history_["uncoded_rows"].max() == 80
+
+
+def test_a_spent_budget_leaves_one_update_a_round_and_a_large_one_changes_nothing(model, quick):
+    assert dp.make_model("joint", **quick, minutes=1e-6).fit(TRAIN, VAL).history_["updates"].tolist() == [1, 2, 3, 4]
+    roomy = dp.make_model("joint", **quick, minutes=1000).fit(TRAIN, VAL)
+    assert roomy.history_["updates"].equals(model.history_["updates"])
+
+
+@pytest.mark.parametrize("source", ["joint", "dp-ft5", "svm"])
+def test_a_warm_start_learns_other_codes_from_fewer_rows(source, model, saved, quick, tmp_path):
+    folder = tmp_path / "source"
+    if source == "dp-ft5":
+        shutil.copytree(saved, folder)
+    else:
+        (model if source == "joint" else dp.make_model("svm", progress=False).fit(TRAIN)).save(folder)
+    turns, test = toy_turns(900 if source == "svm" else 24, seed=4).replace(RENAMED), TEST.replace(RENAMED)
+    turns, brief = turns.assign(label=turns["label"][:24]), quick | {"uncoded": 0, "rounds": 2}
+    cold = dp.make_model("joint", **brief).fit(turns, VAL.replace(RENAMED))
+    dp.make_model("joint", **brief, start_from=folder).fit(turns, VAL.replace(RENAMED)).save(tmp_path / "warm")
+    shutil.rmtree(folder)
+    warm = dp.load_model(tmp_path / "warm", device=quick["device"])
+    assert warm.labels_ == ["other", "question"] and accuracy(warm, test) > accuracy(cold, test) + 0.05
+
+
+def test_a_warm_start_remembers_what_its_source_saw(model, quick, tmp_path, caplog):
+    model.save(tmp_path)
+    warm = dp.make_model("joint", **quick | {"rounds": 1}, start_from=tmp_path).fit(TRAIN[:50], TEST)
+    assert "learned from some of these dialogues" in caplog.text and model._seen < warm._seen
+    with pytest.raises(dp.InputError, match="nowhere"):
+        dp.make_model("joint", **quick, start_from=tmp_path / "nowhere").fit(TRAIN)
+
+
+def other_backbone(kind, backbone, folder, width=16):
+    shutil.copytree(backbone, folder)
+    shape = {"hidden_size": width, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": width}
+    config = transformers.AutoConfig.for_model(kind, vocab_size=64, pad_token_id=0, **shape)
+    torch.manual_seed(0)
+    transformers.AutoModel.from_config(config).save_pretrained(folder)
+    return {"backbone": folder, "rounds": 1, "epochs": 1}
+
+
+@pytest.mark.parametrize("kind", ["bert", "roberta", "distilbert", "mpnet", "modernbert", "deberta-v2", "gpt2"])
+def test_another_architecture_saves_and_never_looks_ahead_or_says_that_it_must(kind, quick, tmp_path):
+    settings, turns = quick | other_backbone(kind, quick["backbone"], tmp_path / kind), TRAIN[:20]
+    model = dp.make_model("joint", **settings).fit(turns, VAL[:5])
+    model.save(tmp_path / "model")
+    loaded = dp.load_model(tmp_path / "model", device=quick["device"])
+    assert loaded.predict_proba(turns).equals(model.predict_proba(turns))
+    live = dp.make_model("joint", **settings, look_ahead=False)
+    if kind in ("deberta-v2", "gpt2"):
+        with pytest.raises(dp.InputError, match="cannot be kept from looking ahead"):
+            live.fit(turns, VAL[:5])
+    else:
+        so_far = live.fit(turns, VAL[:5]).predict_proba(turns[:4])
+        pd.testing.assert_frame_equal(so_far, live.predict_proba(turns)[:4], atol=1e-5)
+
+
+def test_in_8_bits_a_dialogue_is_coded_nearly_as_in_floats_and_the_same_alone(quick, tmp_path, monkeypatch):
+    settings = quick | other_backbone("bert", quick["backbone"], tmp_path / "wide", 256) | {"learning_rate": 1e-4}
+    exact = dp.make_model("joint", **settings | {"device": "cpu"}, int8=False).fit(TRAIN[:40], VAL[:5])
+    floats, turns = exact.predict_proba(TEST[:20]), TEST[:20]
+    monkeypatch.setattr(exact, "_predictor", decoding.in_int8(exact.tagger_))  # whether or not this CPU is quick at it
+    rounded = exact.predict_proba(turns)
+    assert 0 < (rounded - floats).abs().max(axis=None) < 0.02
+    pd.testing.assert_frame_equal(exact.predict_proba(turns[10:]), rounded[10:], atol=1e-5)
+
+
+def test_batches_are_split_when_memory_runs_out(quick, tmp_path, monkeypatch):
+    settings = quick | other_backbone("bert", quick["backbone"], tmp_path / "bert")
+    settings |= {"epochs": 2, "dropout": 0, "batch_size": 40, "precision": "fp32"}
+
+    def fitted():
+        return dp.make_model("joint", **settings).fit(TRAIN[:80], VAL).predict_proba(TEST)
+
+    states, expected = Tagger.states, fitted()
+
+    def with_room_for_one(self, batch):
+        if len(batch.ids) > 1:
+            raise torch.OutOfMemoryError
+        return states(self, batch)
+
+    monkeypatch.setattr(Tagger, "states", with_room_for_one)
+    pd.testing.assert_frame_equal(fitted(), expected, atol=1e-3)
