@@ -1,0 +1,9 @@
+# The joint model's three strategies, with equal updates. Each rate is the better of 0.05 and 0.15 on validation rows.
+data: oasis
+fractions: 0.05
+seeds: [0, 1, 2, 3, 4]
+models:
+  - {model: joint, name: no masks}
+  - {model: joint, name: random masks, settings: {masking: random, mask_rate: 0.05}}
+  - {model: joint, name: dual-process masks, settings: {masking: dual-process, mask_rate: 0.05}}
+baseline: no masks
