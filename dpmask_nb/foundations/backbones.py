@@ -72,9 +72,9 @@ class Encoder(nn.Module):
         return self.transformer
 
     def forward(self, batch: Batch) -> torch.Tensor:
-        return self.read(batch.ids, batch.present.long())
+        return self.states(batch.ids, batch.present.long())
 
-    def read(self, ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
+    def states(self, ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
         "The states of these tokens and marks, under the transformer's own kind of mask."
         words = self.transformer.get_input_embeddings()(ids.clamp(min=0))
         marks = F.embedding((HIDDEN - ids).clamp(min=0), self.marks)

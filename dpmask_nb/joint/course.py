@@ -14,7 +14,6 @@ from dataclasses import dataclass, field
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
 from ..foundations.checkpoints import Scores
@@ -129,11 +128,11 @@ class Course:
             self.lesson.chances.update(mask_chances(self.reading, self.coded))
 
     def _guess(self, rng: np.random.Generator) -> None:
-        guesses = torch.tensor(self.reading.probabilities(self.extra) * self.extra[:, None]).float()
-        guesses[self.coded] = F.one_hot(torch.tensor(self.labels[self.coded]), guesses.shape[1]).float()
-        self.reflect(self.extra, guesses.argmax(1).numpy(), rng)
+        guesses = self.reading.probabilities(self.extra) * self.extra[:, None]
+        guesses[self.coded] = np.eye(guesses.shape[1])[self.labels[self.coded]]
+        self.reflect(self.extra, guesses.argmax(1), rng)
         chances = mask_chances(self.reading, self.coded | self.extra)
-        self.lesson = Lesson(self.reading.script, self.coded | self.extra, guesses, chances)
+        self.lesson = Lesson(self.reading.script, self.coded | self.extra, torch.tensor(guesses).float(), chances)
 
     def _seconds(self, number: int) -> float:
         "The time for the updates of round `number`."
@@ -166,7 +165,7 @@ class Course:
         "What a checkpoint needs besides the trainer: the time spent, and the student's lesson."
         state = {"spent": torch.tensor(time.perf_counter() - self.started)}
         if self.lesson.targets.is_floating_point():
-            rows, chances = np.flatnonzero(self.lesson.wanted), self.lesson.chances
+            rows, chances = np.flatnonzero(self.lesson.wanted).tolist(), self.lesson.chances
             state |= {
                 "guesses": self.lesson.targets[rows],
                 "chances": torch.tensor(np.concatenate([chances[row] for row in rows])),
@@ -180,7 +179,7 @@ class Course:
             guesses = torch.zeros(len(wanted), state["guesses"].shape[1]).index_put_(
                 (torch.tensor(rows),), state["guesses"]
             )
-            chances = state["chances"].split([script.words(row)[1] for row in rows])  # type: ignore[no-untyped-call]
+            chances = state["chances"].split([script.words(row)[1] for row in rows])
             self.lesson = Lesson(
                 script, wanted, guesses, {row: p.numpy() for row, p in zip(rows, chances, strict=True)}
             )

@@ -43,10 +43,10 @@ class Judge:
         def objective() -> float:
             optimiser.zero_grad()
             size = _PENALTY * self.weight.square().sum() + 0.05 * self.bias.square().sum()
-            (loss := (self._losses(vectors)[teaches].sum() + size) / len(labels)).backward()  # type: ignore[no-untyped-call]
+            (loss := (self._losses(vectors)[teaches].sum() + size) / len(labels)).backward()
             return loss.item()
 
-        optimiser.step(objective)  # type: ignore[no-untyped-call]
+        optimiser.step(objective)
 
     def _losses(self, vectors: Tensor) -> Tensor:
         scores = (vectors - self.centre) @ self.weight + self.bias  # (folds, rows, codes)
@@ -70,7 +70,8 @@ def word_states(reading: Reading, wanted: Flags) -> Iterator[tuple[int, Tensor]]
 
 
 def _chances(masker: nn.Linear, states: Tensor) -> Chances:
-    return (masker(states.to(masker.weight))[:, 0].sigmoid().cpu() * states.any(1)).double().numpy()
+    logits: Tensor = masker(states.to(masker.weight))[:, 0]
+    return (logits.sigmoid().cpu() * states.any(1)).double().numpy()
 
 
 def mask_chances(reading: Reading, wanted: Flags) -> dict[int, Chances]:
@@ -87,7 +88,9 @@ def _consolidate(masker: nn.Linear, states: dict[int, Tensor], memory: Memory, r
     weight, logits = torch.zeros(words.shape[1]).double(), torch.zeros(1).double()
     if memory:
         centre = words.mean(0)
-        shares = [F.pad(states[row][m] - centre, (0, 1), value=3).sum(0) / len(m) ** 0.5 for row, m, _ in memory]
+        shares = [
+            F.pad(states[row][m.tolist()] - centre, (0, 1), value=3).sum(0) / len(m) ** 0.5 for row, m, _ in memory
+        ]
         design, credits = torch.stack(shares), torch.tensor([credit for *_, credit in memory]).double()
         weight = torch.linalg.solve(design.T @ design + _RIDGE * torch.eye(design.shape[1]), design.T @ credits)[:-1]
         weight /= (words @ weight).std().clamp(min=1e-9)

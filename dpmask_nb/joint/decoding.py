@@ -125,8 +125,8 @@ class Int8Linear(nn.Module):
 
     def forward(self, input: Tensor) -> Tensor:
         integers, scale = _in_bytes(input.flatten(0, -2))
-        output = (torch._int_mm(integers, self.weight) * scale).mul_(self.scale)
-        return (output if self.bias is None else output.add_(self.bias)).unflatten(0, input.shape[:-1])
+        output: Tensor = (torch._int_mm(integers, self.weight) * scale).mul_(self.scale)
+        return (output if self.bias is None else output.add_(self.bias)).view(*input.shape[:-1], -1)
 
 
 def has_int8(device: torch.device) -> bool:

@@ -166,10 +166,10 @@ class JointModel(Explaining[JointSettings]):
 
     def _masks(self, turns: pd.DataFrame) -> tuple[list[Window], list[Chances]]:
         reading, codable = self._reading(self._predictor, turns), is_codable(turns)
-        rows, before = np.flatnonzero(codable), reading.script.before
+        rows, before = np.flatnonzero(codable).tolist(), reading.script.before
         chances = mask_chances(reading, codable | np.isin(np.arange(len(turns)), before[rows])) | {-1: np.zeros(0)}
         windows = list(compress(make_windows(turns), codable))
-        both = [np.concatenate([chances[before[row]], chances[row]]) for row in rows]
+        both = [np.concatenate([chances[int(before[row])], chances[row]]) for row in rows]
         return windows, [p[len(p) - len(window.words) :] for p, window in zip(both, windows, strict=True)]
 
     def _export(self) -> Bundle:

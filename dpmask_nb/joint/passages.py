@@ -8,7 +8,7 @@ __all__ = ['LONGEST', 'Flags', 'Numbers', 'FRAME', 'PADDING', 'Hidden', 'NOTHING
 # %% ../../nbs/47a_passages.ipynb #ec73093d
 from collections.abc import Iterator, Mapping, Sequence
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -104,11 +104,12 @@ class Packed(NamedTuple):
 
 
 def _shown(script: Script, row: int, hidden: Hidden) -> Numbers:
+    ids: Numbers = script.ids[row]
     if row not in hidden:
-        return script.ids[row]
+        return ids
     words = script.words(row)[0]
     covered = np.append(hidden[row], False)[words]
-    return np.where(covered, HIDDEN, script.ids[row])[~covered | (words != np.roll(words, 1))]
+    return np.compress(~covered | (words != np.roll(words, 1)), np.where(covered, HIDDEN, ids))
 
 
 def pack(
@@ -117,8 +118,8 @@ def pack(
     "The batch of these passages, padded to the longest or to `width`."
     lines, opening, closing = [], script.tokenizer.opening, script.tokenizer.closing
     for rows in passages:
-        parts = [opening, *(_shown(script, row, hidden) for row in rows), closing]
-        about = [[FRAME, *range(len(rows)), FRAME], [FRAME, *script.speakers[rows], FRAME]]
+        parts: list[Any] = [opening, *(_shown(script, row, hidden) for row in rows), closing]
+        about = np.array([[FRAME, *range(len(rows)), FRAME], [FRAME, *script.speakers[rows], FRAME]])
         lines.append(np.vstack([np.concatenate(parts), np.repeat(about, [*map(len, parts)], axis=1)]))
     table = np.zeros((3, len(lines), max(width, *(line.shape[1] for line in lines))), dtype=np.int64)
     table[1] = PADDING

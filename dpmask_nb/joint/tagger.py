@@ -48,8 +48,8 @@ def takes_bias(encoder: Encoder) -> bool:
     across = torch.block_diag(*torch.ones(2, 2, 2)).eq(0).to(encoder.marks)
     try:
         across = across.expand(1, encoder.transformer.config.num_attention_heads, 4, 4)
-        usual = encoder.eval().read(ids, torch.ones_like(ids))
-        free, faded, shut = (encoder.read(ids, across * score) for score in (0, -1, _SHUT))
+        usual = encoder.eval().states(ids, torch.ones_like(ids))
+        free, faded, shut = (encoder.states(ids, across * score) for score in (0, -1, _SHUT))
     except Exception:  # each architecture objects in its own way
         return False
     return torch.allclose(free, usual, atol=1e-3) and not torch.equal(faded, free) and not torch.equal(faded, shut)
@@ -109,7 +109,7 @@ class Tagger(nn.Module):
 
     def states(self, batch: Packed) -> Tensor:
         "Each token's state, as (batch, tokens, width)."
-        return self.encoder.read(batch.ids, self.nearness(batch) if self.nearness else (batch.places >= FRAME).long())
+        return self.encoder.states(batch.ids, self.nearness(batch) if self.nearness else (batch.places >= FRAME).long())
 
     def forward(self, batch: Packed) -> Tensor:
         scores: Tensor = self.head(row_vectors(self.states(batch), batch))

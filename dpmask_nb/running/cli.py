@@ -109,7 +109,7 @@ def _parser() -> ArgumentParser:
     train.add_argument(
         "--model", default="default", metavar="NAME", help="default, ft5, crf-asn, svm or any other named model"
     )
-    train.add_argument("--val", nargs="+", metavar="FILES", help="sheets to stop on (default: a tenth is held out)")
+    train.add_argument("--val", nargs="+", metavar="FILES", help="sheets to validate on (default: a tenth is held out)")
     _add_settings(train)
 
     label = command("label", "add a predicted code, its probability and the runner-up to each row")
