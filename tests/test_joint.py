@@ -1,5 +1,6 @@
 """What the joint model promises beyond the contract of every model."""
 
+import json
 import shutil
 from itertools import pairwise
 
@@ -18,6 +19,7 @@ from dpmask_nb.foundations.toys import toy_turns
 from dpmask_nb.joint import decoding
 from dpmask_nb.joint.passages import Script, cut
 from dpmask_nb.joint.tagger import Tagger
+from dpmask_nb.running.plans import Plan
 
 pytestmark = pytest.mark.training
 TRAIN, VAL, TEST = toy_turns(300), toy_turns(40, seed=1), toy_turns(100, seed=2)
@@ -57,7 +59,7 @@ def test_passages_hold_each_wanted_row_once_and_keep_to_a_dialogue(tokenizer, ro
 
 def test_codes_scattered_among_rows_that_are_not_codable_are_learned(quick):
     turns = toy_turns(900).assign(codable=np.arange(900) % 3 == 0)
-    assert accuracy(dp.make_model("joint", **quick | {"epochs": 3}).fit(turns, VAL)) > 0.9
+    assert accuracy(dp.make_model("joint", **quick | {"epochs": 6}).fit(turns, VAL)) > 0.9
 
 
 def test_a_long_dialogue_gets_the_probabilities_of_one_chain(model, monkeypatch):
@@ -106,7 +108,15 @@ def test_a_fit_resumes_before_or_among_the_students_rounds(stop, quick, device, 
 
 def test_rows_that_are_not_codable_never_teach_the_student(quick):
     turns = PARTLY.assign(codable=PARTLY.index < 140)
-    assert dp.make_model("joint", **quick | {"rounds": 1}).fit(turns, VAL).history_["uncoded_rows"].max() == 80
+    assert (
+        dp.make_model("joint", **quick | {"rounds": 1, "uncoded": 5000}).fit(turns, VAL).history_["uncoded_rows"].max()
+        == 80
+    )
+
+
+def test_validation_rows_never_teach_the_student(quick):
+    model = dp.make_model("joint", **quick | {"rounds": 1, "uncoded": 5000}).fit(PARTLY.assign(dialogue="one"))
+    assert model.history_["uncoded_rows"].max() == PARTLY["label"].isna().sum()
 
 
 def test_a_spent_budget_leaves_one_update_a_round_and_a_large_one_changes_nothing(model, quick):
@@ -123,7 +133,7 @@ def test_a_warm_start_learns_other_codes_from_fewer_rows(source, model, saved, q
     else:
         (model if source == "joint" else dp.make_model("svm", progress=False).fit(TRAIN)).save(folder)
     turns, test = toy_turns(900 if source == "svm" else 24, seed=4).replace(RENAMED), TEST.replace(RENAMED)
-    turns, brief = turns.assign(label=turns["label"][:24]), quick | {"uncoded": 0, "rounds": 2}
+    turns, brief = turns.assign(label=turns["label"][:24]), quick | {"rounds": 2}
     cold = dp.make_model("joint", **brief).fit(turns, VAL.replace(RENAMED))
     dp.make_model("joint", **brief, start_from=folder).fit(turns, VAL.replace(RENAMED)).save(tmp_path / "warm")
     shutil.rmtree(folder)
@@ -137,6 +147,42 @@ def test_a_warm_start_remembers_what_its_source_saw(model, quick, tmp_path, capl
     assert "learned from some of these dialogues" in caplog.text and model._seen < warm._seen
     with pytest.raises(dp.InputError, match="nowhere"):
         dp.make_model("joint", **quick, start_from=tmp_path / "nowhere").fit(TRAIN)
+
+
+@pytest.mark.parametrize("moved", [False, True])
+def test_folds_start_cold_if_the_source_saw_their_rows_or_is_gone(moved, model, quick, tmp_path, caplog):
+    model.save(source := tmp_path / "source")
+    turns, brief = TRAIN[:80], quick | {"rounds": 1, "epochs": 1}
+    warm = dp.make_model("default", **brief, start_from=source).fit(turns)
+    if moved:
+        shutil.rmtree(source)
+    ours, cold = (
+        dp.report(turns, tmp_path / f"{name}.html", model=recipe, folds=2)
+        for name, recipe in [("warm", warm), ("cold", dp.make_model("default", **brief))]
+    )
+    pd.testing.assert_frame_equal(ours.tables["agreement"], cold.tables["agreement"])
+    assert "did not start from source" in ours.summary and "(started from source, rounds 1" in ours.methods
+    dp.review(warm, turns, tmp_path / "review.xlsx")
+    assert "did not start from source" in caplog.text and "No coded row could be checked" not in caplog.text
+
+
+def test_the_methods_paragraph_names_no_setting_that_was_left_open(quick, tmp_path):
+    found = dp.report(TRAIN[:40], tmp_path / "report.html", folds=2, **quick | {"rounds": None, "epochs": 1})
+    assert f"(backbone {quick['backbone']}, seed 0)" in found.methods
+
+
+def test_an_explanation_shows_only_the_words_that_were_read(model):
+    turns = TEST[:2].assign(text=["bees " * 50 + "hive " * 50 + "honey " * 20, "the queen"])
+    windows, chances = model._masks(turns)
+    assert windows[1].words == ["bees"] * 40 + ["hive"] * 3 + ["honey"] * 20 + ["the", "queen"]
+    assert len(chances[1]) == 65 and (chances[1] > 0).all()
+
+
+def test_a_grid_with_a_setting_of_the_earlier_default_means_that_model_throughout(tmp_path, caplog):
+    grid = {"data": "sample", "seeds": [0, 1], "models": ["default", {"model": "default", "settings": {"context": 0}}]}
+    (tmp_path / "grid.yaml").write_text(json.dumps(grid))
+    assert [run.model for run in Plan(tmp_path / "grid.yaml").runs()] == ["dp-ft5"] * 4
+    assert caplog.text.count("default stands for dp-ft5") == 1
 
 
 def other_backbone(kind, backbone, folder, width=16):

@@ -203,9 +203,7 @@ def test_an_interrupted_report_resumes_to_the_same_tables(quick, monkeypatch, ca
         report(toy, **settings)
     assert not Path("report.html").exists()
     resumed, said = report(toy, **settings | {"progress": True}), capsys.readouterr().err
-    assert re.search(
-        r"1 fit of joint should take.*Fold 1 of 2 is already finished.*Resuming after round 1", said, re.S
-    )
+    assert re.search(r"1 fit of joint should take.*Fold 1 of 2 is already finished.*Resuming after round 1", said, re.S)
     assert len(whole.tables["words"]) and all(
         table.equals(resumed.tables[name]) for name, table in whole.tables.items()
     )

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
 import seaborn as sns
 from matplotlib.figure import Figure
 from matplotlib.text import Text
@@ -42,7 +43,13 @@ def plot_history(model: Model[Any]) -> Figure:
     with theme():
         figure, (scores, other) = plt.subplots(1, 2, figsize=(9, 3.3), sharex=True, layout="constrained")
         sns.lineplot(history[list(names)].rename(columns=names), markers=True, dashes=False, ax=scores)
-        column = next(name for name in ("mask_rate", "train_loss", "val_loss") if name in history)
+        column = (
+            "mask_rate"
+            if np.any(history.get("mask_rate", 0))
+            else "train_loss"
+            if "train_loss" in history
+            else "val_loss"
+        )
         shown = history[column]
         sns.lineplot(shown, marker="o", color="0.3", clip_on=False, ax=other)
         scores.set(xlabel="Round", ylabel="Validation score")
@@ -51,7 +58,7 @@ def plot_history(model: Model[Any]) -> Figure:
             ylabel="Training loss" if column == "train_loss" else "Validation loss",
             ylim=(0, max(1.2 * shown.max(), 0.1)),
         )
-        if "mask_rate" in history:
+        if column == "mask_rate":
             other.set(ylabel="Words hidden")
             other.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
             other.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))

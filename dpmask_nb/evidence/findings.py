@@ -8,6 +8,7 @@ __all__ = ['Tables', 'BAR', 'FEW', 'MANY', 'TRUSTED', 'LIKELY', 'SCARCE', 'WEAK'
 
 # %% ../../nbs/86_findings.ipynb #237fd8f2
 from dataclasses import dataclass, field
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,7 @@ class Run:
     group: str = "dialogue"
     folds: int = 0  # none if the rows were held out
     stands_in_for: str | None = None
+    cold: str = ""  # why the folds left out the model's warm start, if they did
     fitted: bool = False  # whether the user's own trained model coded the uncoded rows
     second_coder: str | None = None
     sampled_from: int = 0  # the uncoded rows, if only a sample was coded
@@ -211,13 +213,17 @@ def _design(scored: pd.DataFrame, run: Run) -> str:
 def methods(rows: pd.DataFrame, tables: Tables, run: Run) -> str:
     "A paragraph for a paper."
     scored, overall = rows[rows["truth"].notna()], tables["agreement"].iloc[0]
-    shown = [key for key in ("backbone", "context", "rounds", "seed") if key in run.settings]
+    shown = {key: run.settings.get(key) for key in ("backbone", "context", "rounds", "seed")}
+    if start := run.settings.get("start_from"):
+        shown = {"started from": PurePath(start).name} | shown | {"backbone": None}
+    settings = ", ".join(f"{key} {value}" for key, value in shown.items() if value is not None)
     each = tables["agreement"].query("rows > 0")["kappa"].iloc[1:].dropna()
     parts = [
         f"Utterances were coded automatically with the model {run.model} of dpmask-nb {__version__}"
-        + (f" ({', '.join(f'{key} {run.settings[key]}' for key in shown)})" if shown else "")
+        + f" ({settings})" * bool(settings)
         + (f", as a quick stand-in for {run.stands_in_for}." if run.stands_in_for else "."),
         _design(scored, run),
+        "The folds’ models were trained without that start." * bool(run.cold),
         f"Agreement with the coder over {counted(scored['truth'].nunique(), 'code')} was {overall['recall']:.1%}, and "
         f"Cohen’s κ was {interval(overall)}.",
         f"For single codes, κ ran from {two_places(each.min())} to {two_places(each.max())}." * bool(len(each)),

@@ -19,7 +19,7 @@ from ..data.turns import as_turns
 from ..errors import InputError, printable, unknown
 from . import findings
 from .findings import Run, counted, listed
-from .fits import code_rows, fit_folds, plan_folds, say
+from .fits import code_rows, fit_folds, plan_folds, say, unspoilt
 from .page import render
 from .patterns import periods, word_chances
 from .roles import assign_roles, find_second_coder, sample_pool
@@ -119,7 +119,12 @@ def _own_codes(model: Model[Any], rows: pd.DataFrame, run: Run) -> pd.Series:
 
 def _cross_validated(model: Model[Any], rows: pd.DataFrame, run: Run, folds: int, folder: Path | None) -> pd.DataFrame:
     parts = plan_folds(rows.assign(explained=rows["explained"] & (not run.fitted)), folds, run.seed, run.group)
-    found, run.folds = fit_folds(model, parts, folder), len(parts)
+    recipe, run.cold = unspoilt(model, rows)
+    found, run.folds = fit_folds(recipe, parts, folder), len(parts)
+    if run.cold:
+        run.notes.append(run.cold)
+    if run.settings.get("uncoded") and not rows["label"].notna().groupby(rows["dialogue"]).any().all():
+        run.notes.append("The folds learned from no dialogue that is wholly uncoded, though your model may have.")
     rows = rows.join(
         pd.concat(
             pd.DataFrame(

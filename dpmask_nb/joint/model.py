@@ -7,6 +7,7 @@ __all__ = ['JointModel']
 
 # %% ../../nbs/47g_joint_model.ipynb #dde3ede0
 import json
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -89,7 +90,7 @@ class JointModel(Explaining[JointSettings]):
         if not _encoder_of(self._source()):
             read_config(self.settings.backbone)
 
-    def _start(self, train: pd.DataFrame, codes: int, rng: np.random.Generator) -> Tagger:
+    def _start(self, train: pd.DataFrame, val: pd.DataFrame, codes: int, rng: np.random.Generator) -> Tagger:
         settings, source = self.settings, self._source()
         inherited = _encoder_of(source)
         encoder = inherited or load_backbone(settings.backbone, _WIDEST)
@@ -104,7 +105,7 @@ class JointModel(Explaining[JointSettings]):
         tagger = Tagger(encoder, codes, steered, settings.look_ahead)
         if isinstance(source, JointModel) and source.tagger_.nearness and tagger.nearness:
             tagger.nearness.weight = source.tagger_.nearness.weight
-        if source and (seen_before(train, source._seen or set()) & is_coded(train)).any():
+        if source and any((seen_before(t, source._seen or set()) & is_coded(t)).any() for t in (train, val)):
             log.warning(
                 f"{settings.start_from} learned from some of these dialogues, so scores on them will be too high."
             )
@@ -118,8 +119,10 @@ class JointModel(Explaining[JointSettings]):
         if settings.start_from and expanded(settings.start_from).exists():
             checkpoint.depend_on(json.dumps(stamps(expanded(settings.start_from))).encode())
         with seeded(runtime.device, settings.seed) as rng:
-            tagger = self._start(train, len(labels), rng)
+            tagger = self._start(train, val, len(labels), rng)
             uncoded = is_codable(train) & ~is_coded(train)
+            if train["text"].equals(val["text"]):  # single rows were held out, and are still in the table
+                uncoded &= ~is_coded(val)
             course = Course(tagger, Script(train, tagger.encoder.tokenizer), codes, uncoded, settings, runtime, started)
             course.choose_masks(rng)
             checked = some_of(is_coded(val), course.affordable(CHECKED, 200), rng)
@@ -167,10 +170,13 @@ class JointModel(Explaining[JointSettings]):
     def _masks(self, turns: pd.DataFrame) -> tuple[list[Window], list[Chances]]:
         reading, codable = self._reading(self._predictor, turns), is_codable(turns)
         rows, before = np.flatnonzero(codable).tolist(), reading.script.before
-        chances = mask_chances(reading, codable | np.isin(np.arange(len(turns)), before[rows])) | {-1: np.zeros(0)}
-        windows = list(compress(make_windows(turns), codable))
-        both = [np.concatenate([chances[int(before[row])], chances[row]]) for row in rows]
-        return windows, [p[len(p) - len(window.words) :] for p, window in zip(both, windows, strict=True)]
+        chances = mask_chances(reading, codable | np.isin(np.arange(len(turns)), before[rows]))
+        texts, shown = turns["text"].tolist(), {-1: np.zeros(0)}
+        for row, p in chances.items():
+            texts[row], left = reading.script.abridged(row)
+            shown[row] = p[left]
+        windows = list(compress(make_windows(turns.assign(text=texts), max_words=sys.maxsize), codable))
+        return windows, [np.concatenate([shown[int(before[row])], shown[row]]) for row in rows]
 
     def _export(self) -> Bundle:
         state = {"calibration": self._calibration._asdict(), "steered": self.tagger_.nearness is not None}

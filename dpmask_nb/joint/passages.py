@@ -53,9 +53,18 @@ class Script:
         spans = np.array([(-1, -1), *(word.span() for word in WORD.finditer(self.texts[row]))])
         _, starts, ends = np.array(self.tokenizer.plain(self.texts[row]), dtype=np.int64).reshape(-1, 3).T
         last = np.searchsorted(spans[:, 0], np.maximum(ends, starts + 1)) - 1  # to begin before the token ends
-        return np.array([NO_WORD, *_ends(np.where(starts < spans[last, 1], last - 1, NO_WORD).tolist())]), len(
-            spans
-        ) - 1
+        numbers = np.where(starts < spans[last, 1], last - 1, NO_WORD)
+        return np.array([NO_WORD, *_ends(numbers.tolist())]), len(spans) - 1
+
+    def abridged(self, row: int) -> tuple[str, Flags]:
+        "The row's text with an ellipsis for the words that it lost, and whether each word is left."
+        text, (numbers, count) = self.texts[row], self.words(row)
+        left = np.isin(np.arange(count), numbers) | (self.lengths[row] < LONGEST)
+        if left.all():
+            return text, left
+        (first, last), spans = np.flatnonzero(~left)[[0, -1]], [word.span() for word in WORD.finditer(text)]
+        left[first:last] = False
+        return f"{text[: spans[first][0]]}…{text[spans[last][1] :]}", left
 
 # %% ../../nbs/47a_passages.ipynb #d587d498
 def _runs(script: Script, wanted: Flags) -> Iterator[Numbers]:

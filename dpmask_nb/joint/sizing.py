@@ -34,9 +34,10 @@ class JointSettings(Settings):
     start_from: str | None = Field(None, description="The folder of any saved model, to start from what it has learned")
     minutes: float | None = Field(None, gt=0, description="A budget for training, which shortens its rounds if it must")
     look_ahead: bool = Field(True, description="False, for live use: no row's code depends on a later row")
-    uncoded: int = Field(5000, ge=0, description="The most uncoded rows to learn from")
+    uncoded: int = Field(0, ge=0, description="Learn from up to this many uncoded rows too, such as 5000")
     masking: Literal["none", "random", "dual-process"] = Field(
-        "none", description="How words of the coded rows are hidden: none, random or dual-process"
+        "none",
+        description="How words are hidden in coded rows: none, random or dual-process, which a mask_rate implies",
     )
     mask_rate: float = Field(
         0.15, gt=0, lt=1, description="The mean chance of hiding a word, wherever words are hidden"
@@ -57,8 +58,9 @@ class JointSettings(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _backbone_of_preset(cls, values: dict[str, Any]) -> dict[str, Any]:
-        return {"backbone": PRESETS.get(str(values.get("preset")), PRESETS["standard"])} | values
+    def _implied(cls, values: dict[str, Any]) -> dict[str, Any]:
+        backbone = PRESETS.get(str(values.get("preset")), PRESETS["standard"])
+        return {"backbone": backbone, "masking": "dual-process" if "mask_rate" in values else "none"} | values
 
 # %% ../../nbs/47e_sizing.ipynb #bb9f95db
 PASSAGE = 96  # tokens
@@ -94,5 +96,5 @@ def work_for(coded: int, uncoded: int, settings: JointSettings) -> float:
     checked, size = min(coded / 10, CHECKED), size_for(coded := math.ceil(0.9 * coded), settings)
     reflection, extra = 6 * min(coded, REFLECTED), min(uncoded, settings.uncoded)
     first = (reflection + coded) * (settings.masking == "dual-process")
-    student = (5 * extra + 7 * coded + 6 * min(extra, REFLECTED) + 2 * checked) * (extra >= coded)
+    student = (5 * extra + 7 * coded + 6 * min(extra, REFLECTED) + 2 * checked) * bool(extra)
     return first + size.rounds * (3 * size.passes * coded + checked) + student + reflection + checked

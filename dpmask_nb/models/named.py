@@ -87,23 +87,28 @@ def list_models() -> list[str]:
     return ["default", *BUILT_IN, *ADDED]
 
 
+def _default_for(given: set[str]) -> str:
+    if not (older := given & set(_WINDOW_SETTINGS)):
+        return "joint"
+    why = f"{min(older)} is a setting of dp-ft5 and not of the default, joint"
+    if newer := given & JointSettings.model_fields.keys() - FlanSettings.model_fields.keys():
+        raise InputError(f"{why}, so it cannot go with {min(newer)}. Leave one out.")
+    log.warning(f"{why}, so default stands for dp-ft5 here.")
+    return "dp-ft5"
+
+
 def find_model(name: str, settings: Collection[str] = ()) -> tuple[str, Named]:
     "The model's own name, which is never `default`, and what it stands for."
     if name not in list_models():
         raise unknown("model", name, list_models())
     if name == "default":
-        name = "dp-ft5" if set(settings) & set(_WINDOW_SETTINGS) else "joint"
+        name = _default_for(set(settings))
     return name, ADDED.get(name) or BUILT_IN[name]
 
 
 def describe_model(name: str, settings: dict[str, Any]) -> Model[Any]:
     "An untrained model, whether or not this machine has the device that it asks for."
     found, named = find_model(name, settings)
-    if name == "default" and found != "joint":
-        why = f"{min(settings.keys() & set(_WINDOW_SETTINGS))} is a setting of {found} and not of the default, joint"
-        if own := sorted(settings.keys() & JointSettings.model_fields.keys() - named.settings.model_fields.keys()):
-            raise InputError(f"{why}, so it cannot go with {own[0]}. Leave one out.")
-        log.warning(f"{why}, so this model is {found}.")
     return named.build(found, named.settings.checked(named.defaults | settings))
 
 

@@ -19,6 +19,7 @@ from ..data.codes import spelt_like
 from ..data.corrections import REASON
 from ..data.turns import as_turns, is_codable, is_coded
 from ..errors import InputError, Unavailable, log
+from ..evidence.fits import unspoilt
 from ..evidence.reporting import STAND_IN
 from ..foundations.files import PathLike, expanded
 from ..foundations.model import Model
@@ -52,12 +53,15 @@ def _uncertain(model: Model[Any], turns: pd.DataFrame, rows: int, seed: int) -> 
     return pd.DataFrame(found, pool[picks])
 
 # %% ../../nbs/93_review.ipynb #40e8c6b5
-def _judge(model: Model[Any], quick: bool) -> Model[Any]:
+def _judge(model: Model[Any], turns: pd.DataFrame, quick: bool) -> Model[Any]:
     "The model whose like is to be trained in folds."
     try:
         if not quick:
-            model._check_sources()
-            return model
+            recipe, notice = unspoilt(model, turns)
+            recipe._check_sources()
+            if notice:
+                log.warning(notice)
+            return recipe
     except Unavailable as error:
         log.warning(str(error))
     if model.name != STAND_IN:
@@ -70,7 +74,7 @@ def _disputed(model: Model[Any], turns: pd.DataFrame, rows: int, quick: bool, fo
     if not rows or not unsettled.any():
         return pd.DataFrame()
     try:
-        found = disputed(turns["label"], out_of_fold(_judge(model, quick), turns, folder, seed))
+        found = disputed(turns["label"], out_of_fold(_judge(model, turns, quick), turns, folder, seed))
     except InputError as error:
         log.warning(f"No coded row could be checked. {error}")
         return pd.DataFrame()

@@ -20,7 +20,7 @@ from typing import Any
 from ..data.sheets import SHEET_SUFFIXES, find_files
 from ..errors import InputError, collected_notices, unknown
 from ..foundations.files import PathLike, expanded, stamps
-from ..models.named import ADDED, describe_model, settings_used
+from ..models.named import ADDED, describe_model, find_model, settings_used
 from ..models.own import load_plugin
 from .grids import Entry, Part, Values, read_grid
 from .results import read_result
@@ -119,11 +119,17 @@ class Plan:
         self._labels: dict[str, Any] = {}
         self._mcc = cache(lambda path: read_result(path)["scores"]["mcc"])
         self._check_settings_are_used()
+        defaults = [_values(p, entry) for p in self.grid.rectangles() for entry in p.models if entry.model == "default"]
+        self._default = find_model("default", [key for settings, search in defaults for key in settings | search])[0]
         self.cells: list[Cell] = []
         self._count = 0
         for part in self.grid.rectangles():
             self.cells += self._cells(part)
         self._check_rows()
+
+    def model(self, name: str) -> str:
+        "The model that `name` stands for, all through this grid."
+        return self._default if name == "default" else find_model(name)[0]
 
     def _beside(self, path: str) -> Path:
         return self.path.parent / expanded(path)
@@ -199,7 +205,7 @@ class Plan:
             ]
             for fraction, chosen, data in product(part.fractions, _combinations(settings), self._data[key]):
                 method = labelled(entry.name or entry.model, {key: chosen[key] for key in shown})
-                run = Run(data, fraction, method, entry.model, chosen, 0, part.score_on, part.save_models)
+                run = Run(data, fraction, method, self.model(entry.model), chosen, 0, part.score_on, part.save_models)
                 yield self._cell(part, run, search)
 
     def _check_rows(self) -> None:

@@ -11,8 +11,9 @@ import time
 from typing import Any
 
 from ..analysis.statistics import tally
+from ..data.overlap import seen_before
 from ..data.turns import is_coded
-from ..errors import InputError
+from ..errors import InputError, log
 from ..foundations.files import PathLike, check_writable, expanded, replacing
 from ..foundations.metrics import calibration_error, evaluate, scored_pairs
 from ..foundations.storage import check_destination, read_versioned
@@ -73,6 +74,10 @@ def run_experiment(
     scored = data.test if score_on == "test" else data.whole_val
 
     with learner._fitting(data.train, data.val, f"{out}.checkpoint"):
+        if learner._inherited and seen_before(scored, learner._inherited).any():
+            log.warning(
+                "The model that this one started from learned from the scored rows, so the scores are too high."
+            )
         coded = learner._coded(scored)
         true, guess = scored_pairs(scored["label"], predicted := coded["predicted"])
         result = {

@@ -32,7 +32,7 @@ from ..errors import InputError, log, unknown
 from ..foundations.devices import pick_device
 from ..foundations.files import PathLike, check_writable, replacing
 from ..foundations.model import codes_to_learn
-from ..models.named import ADDED, describe_model, find_model, settings_used
+from ..models.named import ADDED, describe_model
 from ..models.own import OwnModel
 from .collecting import collect
 from .plans import Plan, Run
@@ -89,8 +89,7 @@ def _waiting(plan: Plan) -> int:
 def _narrowed(plan: Plan, only: Sequence[str]) -> Plan:
     "The plan for some of its models."
     known = dict.fromkeys(cell.runs[0][0].model for cell in plan.cells)
-    stand_in = settings_used("default") if "joint" not in known and "dp-ft5" in known else []
-    wanted = {find_model(name, stand_in)[0] for name in only}
+    wanted = set(map(plan.model, only))
     if strangers := wanted - known.keys():
         raise unknown("model of this grid", min(strangers), known)
     narrow = copy(plan)
