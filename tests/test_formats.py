@@ -17,8 +17,10 @@ def saved(folder):
     return json.loads((V1 / folder / "model" / "model.json").read_text())["state"]
 
 
-def test_a_version_1_model_predicts_and_explains_as_it_did():
-    model, expected = dp.load_model(V1 / "model", device="cpu"), pd.read_csv(V1 / "expected.csv", index_col=0)
+@pytest.mark.parametrize("folder", [".", "joint"])
+def test_a_version_1_model_predicts_and_explains_as_it_did(folder):
+    model = dp.load_model(V1 / folder / "model", device="cpu")
+    expected = pd.read_csv(V1 / folder / "expected.csv", index_col=0)
     pd.testing.assert_frame_equal(model.predict_proba(TURNS[40:]), expected.drop(columns="masked"), atol=1e-4)
     assert model.explain(TURNS[40:]).table["text"].tolist() == expected["masked"].tolist()
 
@@ -30,18 +32,19 @@ def test_a_version_1_crf_asn_model_predicts_as_it_did():
     assert model.predict(TURNS[40:]).tolist() == expected["path"].tolist()
 
 
-@pytest.mark.parametrize("folder", [".", "crf-asn"])
+@pytest.mark.parametrize("folder", [".", "crf-asn", "joint"])
 def test_a_version_1_model_keeps_its_settings_and_history(folder):
     model = dp.load_model(V1 / folder / "model", device="cpu")
     assert model.history_.to_dict("list") == saved(folder)["history"]
     assert model.settings.model_dump().items() >= saved(folder)["settings"].items()
 
 
-@pytest.mark.parametrize(("name", "folder"), [("dp-ft5", "."), ("crf-asn", "crf-asn")])
+@pytest.mark.parametrize(("name", "folder"), [("dp-ft5", "."), ("crf-asn", "crf-asn"), ("joint", "joint")])
 def test_a_version_1_checkpoint_resumes_and_ends_as_the_whole_fit_did(name, folder, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(shutil.copytree(V1, tmp_path / "v1"))
     model = dp.make_model(name, **saved(folder)["settings"], device="cpu")
-    model.fit(TURNS[:40], TURNS[40:], checkpoint=f"{folder}/checkpoint")
+    train = TURNS[:40].assign(label=TURNS["label"][: 30 if name == "joint" else 40])
+    model.fit(train, TURNS[40:], checkpoint=f"{folder}/checkpoint")
     assert "Resuming after round 2" in capsys.readouterr().err
     expected = pd.DataFrame(saved(folder)["history"]).filter(["updates", "mask_rate", "train_loss", "val_loss"])
     pd.testing.assert_frame_equal(model.history_[expected.columns], expected, atol=1e-3)
