@@ -5,7 +5,7 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 BIN := $(abspath $(VENV))/bin
 SETUP := settings.ini pyproject.toml setup.py constraints.txt
 
-.PHONY: demo setup test lint check-export check-docs notebooks pytest gpu-test lab export docs tagger papers tuning oasis kim-2024 crf-asn chen-2018
+.PHONY: demo setup test lint check-export check-docs notebooks pytest gpu-test lab export docs tagger papers tuning oasis kim-2024 crf-asn chen-2018 default-model
 
 demo: $(VENV)/.installed  ## Train on the sample, code a held-out group, and show scores and masks
 	$(BIN)/dpmask demo
@@ -87,6 +87,9 @@ crf-asn: $(VENV)/.installed $(RESULTS)/swda_chain.json
 
 chen-2018: crf-asn
 	$(call sweep,chen-baselines)
+
+default-model: $(VENV)/.installed  ## The default model on each corpus, and its masks against their controls
+	$(call sweep,default-masking default)
 
 $(RESULTS)/analyses.json: | $(VENV)/.installed
 	$(call sweep,analyses)

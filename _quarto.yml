@@ -31,12 +31,16 @@ website:
           - tutorials/own_strategy.ipynb
       - section: Experiments
         contents:
+          - experiments/default.ipynb
           - experiments/kim_2024.ipynb
           - experiments/crf_asn.ipynb
           - experiments/review_loop.ipynb
           - experiments/coverage.ipynb
           - experiments/tuning.ipynb
           - experiments/run.ipynb
+          - experiments/default_search.ipynb
+          - experiments/rivals.ipynb
+          - experiments/faithfulness.ipynb
           - experiments/search.ipynb
           - experiments/throughput.ipynb
           - experiments/structure_search.ipynb

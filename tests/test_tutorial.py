@@ -16,7 +16,7 @@ def test_the_tutorial_runs_with_the_network_cut(dead_hub, tmp_path):
     backbone = toy_backbone(dp.load_sample()["text"], tmp_path / "backbone")
     small = f"--backbone {backbone} --set rounds=1 --set learning_rate=0.01"
     for cell in notebook.cells:
-        cell.source = cell.source.replace("--set rounds=3", small)
+        cell.source = cell.source.replace("--out scheme", f"--out scheme {small}")
     environment = dead_hub | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute(env=environment)
 

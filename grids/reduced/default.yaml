@@ -1,5 +1,10 @@
-# The default model with no overrides, on 5% and on all of each corpus. Rows with uncoded text stand apart.
+# The default model with no overrides, on 5% and on all of each corpus. Two rows with a setting stand apart.
 models: default
 parts:
-  - {data: [oasis, {corpus: oasis, keep_uncoded: true}, talkmoves, swda], fractions: 0.05, seeds: [0, 1, 2]}
+  - {data: [oasis, talkmoves, swda], fractions: 0.05, seeds: [0, 1, 2]}
+  - data: {corpus: oasis, keep_uncoded: true, name: oasis with uncoded rows}
+    models: [{model: default, settings: {uncoded: 5000}}]
+    fractions: 0.05
+    seeds: [0, 1, 2]
+  - {data: oasis, models: [{model: default, settings: {preset: best}}], fractions: 0.05, seeds: [0, 1, 2]}
   - {data: [oasis, mrda, swda, talkmoves], fractions: 1}
