@@ -915,6 +915,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                    'dpmask_nb/joint/course.py'),
                                         'dpmask_nb.joint.course.Course.restore': ( 'course.html#course.restore',
                                                                                    'dpmask_nb/joint/course.py'),
+                                        'dpmask_nb.joint.course.Course.share_done': ( 'course.html#course.share_done',
+                                                                                      'dpmask_nb/joint/course.py'),
                                         'dpmask_nb.joint.course.Course.state': ('course.html#course.state', 'dpmask_nb/joint/course.py'),
                                         'dpmask_nb.joint.course.Lesson': ('course.html#lesson', 'dpmask_nb/joint/course.py'),
                                         'dpmask_nb.joint.course.Lesson.passages': ( 'course.html#lesson.passages',

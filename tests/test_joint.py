@@ -119,10 +119,11 @@ def test_validation_rows_never_teach_the_student(quick):
     assert model.history_["uncoded_rows"].max() == PARTLY["label"].isna().sum()
 
 
-def test_a_spent_budget_leaves_one_update_a_round_and_a_large_one_changes_nothing(model, quick):
+def test_a_spent_budget_leaves_one_update_a_round_and_a_large_one_changes_nothing(model, quick, caplog):
     assert dp.make_model("joint", **quick, minutes=1e-6).fit(TRAIN, VAL).history_["updates"].tolist() == [1, 2, 3, 4]
     roomy = dp.make_model("joint", **quick, minutes=1000).fit(TRAIN, VAL)
     assert roomy.history_["updates"].equals(model.history_["updates"])
+    assert caplog.text.count("of the usual training") == 1
 
 
 @pytest.mark.parametrize("source", ["joint", "dp-ft5", "svm"])

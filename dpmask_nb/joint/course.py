@@ -138,6 +138,11 @@ class Course:
         left = 0.9 * 60 * (self.settings.minutes or math.inf) - (time.perf_counter() - self.started)
         return max(left / (self.rounds - number + 1) - self.checking, 1e-9)
 
+    def share_done(self) -> float:
+        "The updates so far, over about those that the coded rows get with no budget."
+        size = self.size
+        return self.trainer.updates / max(size.rounds * size.passes * int(self.coded.sum()) / size.batch_size, 1)
+
     def play(self, round: Round, validate: Callable[[], Scores]) -> Scores:
         size, seed, as_student = self.size, self.settings.seed, round.number - self.size.rounds
         if as_student == 1:

@@ -145,6 +145,11 @@ class JointModel(Explaining[JointSettings]):
             runtime=runtime,
             checkpoint=checkpoint,
         )
+        if settings.minutes and not settings.patience and (share := course.share_done()) < 0.25:
+            log.warning(
+                f"minutes={settings.minutes:g} allowed only {share:.0%} of the usual training, so the codes "
+                "may be poor. Give it longer, or use the model svm, which takes seconds."
+            )
         started = time.perf_counter()
         with seeded(runtime.device, settings.seed, 0, 1) as rng:
             course.reflect(course.coded, codes, rng)
