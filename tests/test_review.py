@@ -247,7 +247,7 @@ def test_svm_stands_in_when_the_backbone_is_gone(saved, caplog):
     model = dp.load_model(saved, progress=False)
     model.settings = model.settings.model_copy(update={"backbone": "./moved"})
     assert set(dp.review(model, TURNS, rows=5)["Why"]) == {"uncertain", "disputed"}
-    assert "svm stands in for joint" in caplog.text
+    assert "svm stands in for dp-ft5" in caplog.text
 
 
 AWKWARD = pd.DataFrame({"speaker": "=1+1", "text": ["=2+2", "-3 plus 4", "<b>$5 or $6", "{=1}", "http://a.example"]})
