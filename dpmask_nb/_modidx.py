@@ -777,6 +777,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                              'dpmask_nb/foundations/model.py'),
                                              'dpmask_nb.foundations.model.Model._for_every_row': ( 'model.html#model._for_every_row',
                                                                                                    'dpmask_nb/foundations/model.py'),
+                                             'dpmask_nb.foundations.model.Model._learned_from': ( 'model.html#model._learned_from',
+                                                                                                  'dpmask_nb/foundations/model.py'),
                                              'dpmask_nb.foundations.model.Model._load': ( 'model.html#model._load',
                                                                                           'dpmask_nb/foundations/model.py'),
                                              'dpmask_nb.foundations.model.Model._predict': ( 'model.html#model._predict',

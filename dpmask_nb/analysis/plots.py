@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from typing import Any
 
 import matplotlib.pyplot as plt
-import numpy as np
 import seaborn as sns
 from matplotlib.figure import Figure
 from matplotlib.text import Text
@@ -39,17 +38,13 @@ def plot_history(model: Model[Any]) -> Figure:
     "A fitted model's validation scores by round, beside its masking rate or else its training loss."
     model._check_fitted()
     history = model.history_.set_index("round")
+    if "mask_rate" in history and not history["mask_rate"].any():
+        history = history.drop(columns="mask_rate")
     names = {"val_accuracy": "Accuracy", "val_macro_f1": "Macro F1", "val_mcc": "MCC"}
     with theme():
         figure, (scores, other) = plt.subplots(1, 2, figsize=(9, 3.3), sharex=True, layout="constrained")
         sns.lineplot(history[list(names)].rename(columns=names), markers=True, dashes=False, ax=scores)
-        column = (
-            "mask_rate"
-            if np.any(history.get("mask_rate", 0))
-            else "train_loss"
-            if "train_loss" in history
-            else "val_loss"
-        )
+        column = next(name for name in ("mask_rate", "train_loss", "val_loss") if name in history)
         shown = history[column]
         sns.lineplot(shown, marker="o", color="0.3", clip_on=False, ax=other)
         scores.set(xlabel="Round", ylabel="Validation score")

@@ -25,7 +25,7 @@ from .. import __version__
 from ..data.corrections import REASON
 from ..data.folds import assign_folds
 from ..data.overlap import digests, seen_before
-from ..data.turns import COLUMNS, is_coded
+from ..data.turns import COLUMNS
 from ..errors import InputError, Unavailable, collected_notices, log
 from .patterns import word_chances
 from .roles import with_turn_before
@@ -81,7 +81,7 @@ def unspoilt(model: Model[Any], turns: pd.DataFrame) -> tuple[Model[Any], str]:
             raise
         why = "cannot be opened now"
     else:
-        if source._seen is not None and not (seen_before(turns, source._seen) & is_coded(turns)).any():
+        if source._seen is not None and not source._learned_from(turns):
             return model, ""
         why = "learned from some of these dialogues" if source._seen else "does not record what it learned from"
     notice = f"The folds did not start from {Path(place).name}, which {why}. So they may score below your model."

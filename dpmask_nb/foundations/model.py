@@ -22,7 +22,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from .. import __version__
 from ..data.codes import code_key, spelt_like
-from ..data.overlap import digests
+from ..data.overlap import digests, seen_before
 from ..data.splits import hold_out
 from ..data.turns import COLUMNS, as_turns, is_codable, is_coded, without_labels
 from ..errors import InputError, log, unknown
@@ -199,6 +199,10 @@ class Model(ABC, Generic[S]):
         self._knows_speakers = bundle.state.get("knows_speakers", False)
         self._seen = set(json.loads(bundle.documents["seen"])) if "seen" in bundle.documents else None
         self._restore(bundle)
+
+    def _learned_from(self, turns: pd.DataFrame) -> bool:
+        "Whether it is on record that a coded row of `turns` is in a dialogue that this model has met."
+        return bool((seen_before(turns, self._seen or set()) & is_coded(turns)).any())
 
     def _check_machine(self) -> None:
         "Raise `InputError` if a loaded model needs something that is not installed."

@@ -20,7 +20,6 @@ import pandas as pd
 import torch
 
 from ..data.context import Window, make_windows
-from ..data.overlap import seen_before
 from ..data.turns import is_codable, is_coded
 from ..errors import InputError, log
 from dpmask_nb.foundations.backbones import (
@@ -105,7 +104,7 @@ class JointModel(Explaining[JointSettings]):
         tagger = Tagger(encoder, codes, steered, settings.look_ahead)
         if isinstance(source, JointModel) and source.tagger_.nearness and tagger.nearness:
             tagger.nearness.weight = source.tagger_.nearness.weight
-        if source and any((seen_before(t, source._seen or set()) & is_coded(t)).any() for t in (train, val)):
+        if source and (source._learned_from(train) or source._learned_from(val)):
             log.warning(
                 f"{settings.start_from} learned from some of these dialogues, so scores on them will be too high."
             )
