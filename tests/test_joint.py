@@ -1,5 +1,6 @@
 """What the joint model promises beyond the contract of every model."""
 
+import copy
 import json
 import shutil
 from itertools import pairwise
@@ -17,6 +18,7 @@ from dpmask_nb.foundations.backbones import load_backbone
 from dpmask_nb.foundations.checkpoints import Checkpoint
 from dpmask_nb.foundations.toys import toy_turns
 from dpmask_nb.joint import decoding
+from dpmask_nb.joint.integers import has_int8
 from dpmask_nb.joint.passages import Script, cut
 from dpmask_nb.joint.tagger import Tagger
 from dpmask_nb.running.plans import Plan
@@ -211,14 +213,15 @@ def test_another_architecture_saves_and_never_looks_ahead_or_says_that_it_must(k
         pd.testing.assert_frame_equal(so_far, live.predict_proba(turns)[:4], atol=1e-5)
 
 
-def test_in_8_bits_a_dialogue_is_coded_nearly_as_in_floats_and_the_same_alone(quick, tmp_path, monkeypatch):
-    settings = quick | other_backbone("bert", quick["backbone"], tmp_path / "wide", 256) | {"learning_rate": 1e-4}
-    exact = dp.make_model("joint", **settings | {"device": "cpu"}, int8=False).fit(TRAIN[:40], VAL[:5])
-    floats, turns = exact.predict_proba(TEST[:20]), TEST[:20]
-    monkeypatch.setattr(exact, "_predictor", decoding.in_int8(exact.tagger_))  # whether or not this CPU is quick at it
-    rounded = exact.predict_proba(turns)
-    assert 0 < (rounded - floats).abs().max(axis=None) < 0.02
-    pd.testing.assert_frame_equal(exact.predict_proba(turns[10:]), rounded[10:], atol=1e-5)
+@pytest.mark.skipif(not has_int8(torch.device("cpu")), reason="this CPU predicts in floats")
+def test_in_8_bits_a_dialogue_is_coded_nearly_as_in_floats_and_the_same_alone(quick, tmp_path):
+    wide = other_backbone("bert", quick["backbone"], tmp_path / "wide", 256)
+    settings, turns = quick | wide | {"learning_rate": 1e-4, "device": "cpu"}, TEST[:20]
+    exact, model = (dp.make_model("joint", **settings, int8=int8).fit(TRAIN[:40], VAL[:5]) for int8 in (False, True))
+    rounded = model.predict_proba(turns)
+    assert 0 < (rounded - exact.predict_proba(turns)).abs().max(axis=None) < 0.02
+    pd.testing.assert_frame_equal(model.predict_proba(turns[10:]), rounded[10:], atol=1e-5)
+    assert copy.deepcopy(model).predict_proba(turns).equals(rounded)
 
 
 def test_batches_are_split_when_memory_runs_out(quick, tmp_path, monkeypatch):

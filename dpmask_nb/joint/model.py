@@ -38,7 +38,8 @@ from ..foundations.storage import Bundle
 from ..foundations.training import Round, get_weights, set_weights
 from .course import Course, Lesson, teach, trainer_for
 from .credit import mask_chances, some_of
-from .decoding import Calibration, Floats, Reading, has_int8, in_int8
+from .decoding import Calibration, Floats, Reading
+from .integers import has_int8, in_int8
 from .passages import LONGEST, Numbers, Script
 from .sizing import CHECKED, PASSAGE, JointSettings
 from .tagger import Tagger, takes_bias
