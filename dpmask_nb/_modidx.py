@@ -1532,6 +1532,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                        'dpmask_nb/running/collecting.py'),
                                               'dpmask_nb.running.collecting.collect': ( 'collecting.html#collect',
                                                                                         'dpmask_nb/running/collecting.py'),
+                                              'dpmask_nb.running.collecting.hardware_label': ( 'collecting.html#hardware_label',
+                                                                                               'dpmask_nb/running/collecting.py'),
                                               'dpmask_nb.running.collecting.load_results': ( 'collecting.html#load_results',
                                                                                              'dpmask_nb/running/collecting.py'),
                                               'dpmask_nb.running.collecting.paired_bootstrap': ( 'collecting.html#paired_bootstrap',

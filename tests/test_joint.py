@@ -22,6 +22,7 @@ from dpmask_nb.joint.integers import has_int8
 from dpmask_nb.joint.passages import Script, cut
 from dpmask_nb.joint.tagger import Tagger
 from dpmask_nb.running.plans import Plan
+from dpmask_nb.running.sweeps import run_sweep
 
 pytestmark = pytest.mark.training
 TRAIN, VAL, TEST = toy_turns(300), toy_turns(40, seed=1), toy_turns(100, seed=2)
@@ -186,6 +187,13 @@ def test_a_grid_with_a_setting_of_the_earlier_default_means_that_model_throughou
     (tmp_path / "grid.yaml").write_text(json.dumps(grid))
     assert [run.model for run in Plan(tmp_path / "grid.yaml").runs()] == ["dp-ft5"] * 4
     assert caplog.text.count("default stands for dp-ft5") == 1
+
+
+@pytest.mark.parametrize("models", [["default"], ["default", "dp-ft5"], ["default", "svm"]])
+def test_asking_a_grid_of_the_default_for_only_the_earlier_default_runs_that(models, tmp_path):
+    (tmp_path / "grid.yaml").write_text(json.dumps({"data": "sample", "models": models}))
+    (line,) = run_sweep(tmp_path / "grid.yaml", None, False, 1, ["dp-ft5"], dry_run=True).table.splitlines()
+    assert line.startswith("sample-1-dp-ft5-0-")
 
 
 def other_backbone(kind, backbone, folder, width=16):

@@ -9,7 +9,7 @@ __all__ = ['MOST_RUNS', 'labelled', 'data_label', 'Data', 'Run', 'Cell', 'Plan']
 import hashlib
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import product
@@ -18,7 +18,7 @@ from statistics import fmean
 from typing import Any
 
 from ..data.sheets import SHEET_SUFFIXES, find_files
-from ..errors import InputError, collected_notices, unknown
+from ..errors import InputError, collected_notices, log, unknown
 from ..foundations.files import PathLike, expanded, stamps
 from ..models.named import ADDED, describe_model, find_model, settings_used
 from ..models.own import load_plugin
@@ -104,9 +104,9 @@ def _values(part: Part, entry: Entry) -> tuple[Values, Values]:
 
 
 class Plan:
-    "All the runs of the grid at `path`, with their settings checked."
+    "All the runs of the grid at `path`, with their settings checked. `asked` are models that the caller has named."
 
-    def __init__(self, path: PathLike, out: PathLike | None = None) -> None:
+    def __init__(self, path: PathLike, out: PathLike | None = None, asked: Collection[str] = ()) -> None:
         self.grid, self.path = read_grid(path), expanded(path).absolute()
         self.out = (self._beside(self.grid.out) if out is None else expanded(out)).resolve()
         self.plugins = [self._beside(plugin) for plugin in self.grid.plugins]
@@ -121,6 +121,10 @@ class Plan:
         self._check_settings_are_used()
         defaults = [_values(p, entry) for p in self.grid.rectangles() for entry in p.models if entry.model == "default"]
         self._default = find_model("default", [key for settings, search in defaults for key in settings | search])[0]
+        named = {entry.model for part in self.grid.rectangles() for entry in part.models}
+        if defaults and "dp-ft5" in set(asked) - named - {self._default}:
+            log.warning("You asked for dp-ft5, which the grid does not name, so default stands for dp-ft5 here.")
+            self._default = "dp-ft5"
         self.cells: list[Cell] = []
         self._count = 0
         for part in self.grid.rectangles():

@@ -171,8 +171,9 @@ def run_sweep(
     grid: PathLike, out: PathLike | None, slurm: bool, workers: int | None, only: Sequence[str] | None, dry_run: bool
 ) -> Outcome:
     "`sweep`, with any failures returned."
-    whole = Plan(grid, out)
-    plan = _narrowed(whole, [only] if isinstance(only, str) else only) if only else whole
+    only = [only] if isinstance(only, str) else only or []
+    whole = Plan(grid, out, only)
+    plan = _narrowed(whole, only) if only else whole
     run, jobs, known = _runner(plan, slurm, workers), _unfinished(plan), {run.name: run for run in plan.runs()}
     later = f", and up to {waiting:,} more once the searches end" if (waiting := _waiting(plan)) else ""
     log.warning(f"Runs: {len(known) - len(jobs):,} finished, {len(jobs):,} left{later}.")
