@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import dpmask_nb as dp
+from dpmask_nb.running.plans import Plan
 
 V1 = Path(__file__).parent / "fixtures" / "v1"
 TURNS = dp.read_turns(V1 / "turns.csv")
@@ -64,6 +65,22 @@ def test_a_run_keeps_its_name_so_that_a_results_folder_stays_finished(tmp_path):
     results = dp.load_results(tmp_path / "grid.yaml")
     assert len(results) == len(list((V1 / "sweep" / "results").iterdir())) > 1
     assert results["mcc"].sort_values().tolist() == sorted(dp.load_results(tmp_path / "results")["mcc"])
+
+
+def test_a_grid_keeps_the_recipe_that_its_runs_were_begun_with(tmp_path, caplog):
+    def runs(**settings):
+        grid = {"data": "sample", "models": "default", "seeds": [0, 1], "settings": settings, "out": "out"}
+        (tmp_path / "grid.yaml").write_text(json.dumps(grid))
+        return [(run.name, run.settings) for run in Plan(tmp_path / "grid.yaml").runs()]
+
+    today, first = runs(), runs(recipe=1)
+    assert first[0][0] == "sample-1-joint-0-91314785626b" != today[0][0]
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / f"{first[0][0]}.json").touch()
+    assert runs() == first and "earlier defaults" in caplog.text
+    assert [name for name, _ in runs(recipe=2)] == [name for name, _ in today]
+    (tmp_path / "out" / f"{today[1][0]}.json").touch()
+    assert runs() == today
 
 
 def test_a_version_1_result_opens_whole():

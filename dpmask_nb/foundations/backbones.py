@@ -74,11 +74,14 @@ class Encoder(nn.Module):
     def forward(self, batch: Batch) -> torch.Tensor:
         return self.states(batch.ids, batch.present.long())
 
-    def states(self, ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
-        "The states of these tokens and marks, under the transformer's own kind of mask."
+    def states(
+        self, ids: torch.Tensor, attention_mask: torch.Tensor, added: torch.Tensor | None = None
+    ) -> torch.Tensor:
+        "The states of these tokens and marks, under the transformer's own kind of mask, with `added` on their vectors."
         words = self.transformer.get_input_embeddings()(ids.clamp(min=0))
         marks = F.embedding((HIDDEN - ids).clamp(min=0), self.marks)
-        output = self.reader(inputs_embeds=torch.where(ids[..., None] < 0, marks, words), attention_mask=attention_mask)
+        vectors = torch.where(ids[..., None] < 0, marks, words)
+        output = self.reader(inputs_embeds=vectors if added is None else vectors + added, attention_mask=attention_mask)
         states: torch.Tensor = output.last_hidden_state  # (batch, tokens, width)
         return states
 

@@ -45,6 +45,10 @@ class Checkpoint:
         "A checkpoint for a fit that comes before this one, and is removed with it."
         return Checkpoint(self.folder and self.folder / ".stages", name)
 
+    def is_begun(self) -> bool:
+        "Whether this fit has stored a round, whatever it depends on."
+        return bool(self.folder and any(self.folder.parent.glob(f"{self.folder.name}*/checkpoint.json")))
+
     def read(self) -> Bundle | None:
         if not self.folder or not (self.folder / "checkpoint.json").exists():
             return None

@@ -42,10 +42,21 @@ class Settings(BaseModel):
     precision: Literal["auto", "bf16", "fp32"] = Field("auto", description="For training: auto, bf16 or fp32")
     progress: bool = Field(True, exclude=True, description="Report progress on standard error")
 
+    @classmethod
+    def _were(cls) -> dict[str, Any]:
+        "For each setting that came later than its model, the value that behaves as the model did before."
+        marks = {key: field.json_schema_extra for key, field in cls.model_fields.items()}
+        return {key: mark["was"] for key, mark in marks.items() if isinstance(mark, dict)}
+
     def identity(self) -> dict[str, Any]:
         "The values that decide a fit. A later setting is left out while it is as it was before it existed."
-        marks = {key: field.json_schema_extra for key, field in type(self).model_fields.items()}
-        return {key: value for key, value in self.model_dump().items() if marks.get(key) != {"was": value}}
+        were = self._were()
+        return {key: value for key, value in self.model_dump().items() if key not in were or were[key] != value}
+
+    def earlier(self) -> dict[str, Any]:
+        "The later settings that were left to a default which has changed, with the values that keep the old behaviour."
+        unset = {key: was for key, was in self._were().items() if key not in self.model_fields_set}
+        return {key: was for key, was in unset.items() if was != getattr(self, key)}
 
     @classmethod
     def checked(cls, values: dict[str, Any]) -> Self:
@@ -145,12 +156,23 @@ class Model(ABC, Generic[S]):
         train = as_turns(train)
         labels = codes_to_learn(train)
         train, val = _with_validation(train, val, self.settings.seed)
-        progress = Checkpoint(checkpoint, _fingerprint(self.name, self.settings, train, val))
+        progress = self._checkpoint(checkpoint, train, val)
         self.history_ = self._fit(train, val, labels, progress)
         self.labels_, self._knows_speakers = labels, train["speaker"].nunique() > 1
         self._seen = digests(train) | digests(val) | self._inherited
         yield
         progress.remove()
+
+    def _checkpoint(self, folder: PathLike | None, train: pd.DataFrame, val: pd.DataFrame) -> Checkpoint:
+        "This fit's checkpoint. If an earlier release began the fit, it goes on with that release's defaults."
+        ours = Checkpoint(folder, _fingerprint(self.name, self.settings, train, val))
+        if folder and (changes := self.settings.earlier()) and not ours.is_begun():
+            earlier = self.settings.model_copy(update=changes)
+            if (theirs := Checkpoint(folder, _fingerprint(self.name, earlier, train, val))).is_begun():
+                log.warning(f"This fit was begun with {changes}, and goes on so. To start anew, delete {folder}.")
+                self.settings = earlier
+                return theirs
+        return ours
 
     def predict_proba(self, turns: pd.DataFrame) -> pd.DataFrame:
         "A row for each row of `turns`, and a column for each code."
@@ -194,6 +216,7 @@ class Model(ABC, Generic[S]):
         write_bundle(bundle, folder, "model")
 
     def _load(self, bundle: Bundle) -> None:
+        self.settings = self.settings.model_copy(update=self.settings.earlier())
         self.labels_, self.history_ = bundle.state["labels"], pd.DataFrame(bundle.state["history"])
         self._columns, self._options = dict(bundle.state.get("columns", {})), dict(bundle.state.get("options", {}))
         self._knows_speakers = bundle.state.get("knows_speakers", False)

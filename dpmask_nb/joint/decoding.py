@@ -20,7 +20,7 @@ from torch.nn.utils.rnn import pad_sequence
 from ..foundations.devices import Runtime
 from ..foundations.training import Rows, batches_by_length, with_progress
 from .passages import NOTHING, Flags, Hidden, Numbers, Packed, Script, cut, pack, widen
-from .tagger import Tagger, row_vectors
+from .tagger import Tagger
 
 # %% ../../nbs/47c_decoding.ipynb #efe57795
 Floats = NDArray[np.float64]
@@ -75,7 +75,7 @@ class Reading:
         "What `head` makes of each wanted row's vector, as (rows, width). Rows that were not read are zero."
         found = torch.zeros(len(wanted), width)
         for passages, batch, states in self.states(wanted, hidden):
-            for (rows, own), values in zip(passages, head(row_vectors(states, batch)).cpu(), strict=True):
+            for (rows, own), values in zip(passages, head(self.tagger.vectors(states, batch)).cpu(), strict=True):
                 found[rows[own]] = values[own]
         return found
 
@@ -95,14 +95,12 @@ def _through_chain(tagger: Tagger, script: Script, scores: Tensor) -> Floats:
         for rows in script.dialogues
         for at in range(0, len(rows), _STRETCH)
     ]
-    found, device, new = np.empty(scores.shape), tagger.head.weight.device, torch.from_numpy(script.new_speaker)
+    found, new = np.empty(scores.shape), torch.from_numpy(script.new_speaker)
     for numbers in batches_by_length([len(rows) for rows, _ in stretches], 8):
         some = [stretches[number] for number in numbers]
-        batch = (
-            pad_sequence([table[rows] for rows, _ in some], batch_first=True).to(device) for table in (scores, new)
-        )
+        batch = (pad_sequence([table[rows] for rows, _ in some], batch_first=True) for table in (scores, new))
         lengths = torch.tensor([len(rows) for rows, _ in some])
-        chances = tagger.chain.probabilities(next(batch), next(batch), lengths, tagger.look_ahead).cpu().numpy()
+        chances = tagger.chain.probabilities(next(batch), next(batch), lengths, tagger.look_ahead).numpy()
         for (rows, lead), line in zip(some, chances, strict=True):
             found[rows[lead : lead + _STRETCH]] = line[lead : len(rows)][:_STRETCH]
     return found

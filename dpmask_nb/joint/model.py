@@ -58,7 +58,7 @@ def _imitate(
     minutes = model.settings.minutes or np.inf
     wanted = some_of(is_codable(train), 3000, rng)
     guesses = torch.tensor(source.predict_proba(train.assign(codable=wanted)).fillna(0).to_numpy()).float()
-    pupil = Tagger(tagger.encoder, guesses.shape[1], tagger.nearness is not None, tagger.look_ahead)
+    pupil = Tagger(tagger.encoder, guesses.shape[1], tagger.nearness is not None, tagger.look_ahead, recipe=1)
     lesson, trainer = (
         Lesson(Script(train, tagger.encoder.tokenizer), wanted, guesses),
         trainer_for(pupil, model.settings, model.runtime),
@@ -102,9 +102,11 @@ class JointModel(Explaining[JointSettings]):
             raise InputError(
                 f"A {encoder.transformer.config.model_type} backbone cannot be kept from looking ahead. Use another."
             )
-        tagger = Tagger(encoder, codes, steered, settings.look_ahead)
-        if isinstance(source, JointModel) and source.tagger_.nearness and tagger.nearness:
-            tagger.nearness.weight = source.tagger_.nearness.weight
+        tagger = Tagger(encoder, codes, steered, settings.look_ahead, settings.recipe)
+        if isinstance(source, JointModel):
+            for name in "nearness", "cues", "pooling":
+                if (ours := getattr(tagger, name)) and (theirs := getattr(source.tagger_, name)):
+                    ours.load_state_dict(theirs.state_dict())
         if source and (source._learned_from(train) or source._learned_from(val)):
             log.warning(
                 f"{settings.start_from} learned from some of these dialogues, so scores on them will be too high."
@@ -190,6 +192,8 @@ class JointModel(Explaining[JointSettings]):
     def _restore(self, bundle: Bundle) -> None:
         with seeded(torch.device("cpu"), 0):  # building draws weights, which should not use up the caller's numbers
             encoder = rebuild_backbone(bundle.documents, _WIDEST)
-            tagger = Tagger(encoder, len(self.labels_), bundle.state["steered"], self.settings.look_ahead)
+            tagger = Tagger(
+                encoder, len(self.labels_), bundle.state["steered"], self.settings.look_ahead, self.settings.recipe
+            )
         set_weights(tagger.to(self.runtime.device), bundle.tensors)
         self._keep(tagger, Calibration(**bundle.state["calibration"]))

@@ -55,6 +55,13 @@ class JointSettings(Settings):
     )
     learning_rate: float | None = Field(None, gt=0, description="AdamW's peak. None: by the backbone")
     dropout: float = Field(0.1, ge=0, lt=1, description="For the backbone's dropout layers")
+    recipe: int = Field(
+        2,
+        ge=1,
+        le=2,
+        description="1 is the earlier one: no cues, a plain mean, and one rate for all the backbone's weights",
+        json_schema_extra={"was": 1},
+    )
 
     @model_validator(mode="before")
     @classmethod

@@ -125,11 +125,19 @@ class Plan:
         if defaults and "dp-ft5" in set(asked) - named - {self._default}:
             log.warning("You asked for dp-ft5, which the grid does not name, so default stands for dp-ft5 here.")
             self._default = "dp-ft5"
-        self.cells: list[Cell] = []
-        self._count = 0
-        for part in self.grid.rectangles():
-            self.cells += self._cells(part)
+        self._keep_earlier, self._begun = False, {"now": False, "earlier": False}
+        self.cells = self._all_cells()
+        if self._begun == {"now": False, "earlier": True}:
+            log.warning(
+                f"The runs in {self.out} were begun with earlier defaults, which this grid keeps. For today's, choose another out."
+            )
+            self._keep_earlier = True
+            self.cells = self._all_cells()
         self._check_rows()
+
+    def _all_cells(self) -> list[Cell]:
+        self._count = 0
+        return [cell for part in self.grid.rectangles() for cell in self._cells(part)]
 
     def model(self, name: str) -> str:
         "The model that `name` stands for, all through this grid."
@@ -179,11 +187,22 @@ class Plan:
             model = describe_model(run.model, settings | {"seed": run.seed})
         except InputError as error:
             raise InputError(f"For {run.model}: {error}") from None
-        identity = model.settings.identity() | {key: self._stamp(str(path)) for key, path in places.items()}
+        stamped = {key: self._stamp(str(path)) for key, path in places.items()}
         code = self._plugins_digest * (model.name in ADDED)
-        digest = _digest([run.data.digest, run.fraction, model.name, identity, run.score_on, code])
-        name = f"{run.data.corpus}-{run.fraction:g}-{model.name}-{run.seed}{'-val' * (run.score_on == 'val')}-{digest}"
+        stem = f"{run.data.corpus}-{run.fraction:g}-{model.name}-{run.seed}{'-val' * (run.score_on == 'val')}"
+        name, earlier = (
+            f"{stem}-{_digest([run.data.digest, run.fraction, model.name, s.identity() | stamped, run.score_on, code])}"
+            for s in (model.settings, model.settings.model_copy(update=model.settings.earlier()))
+        )
+        if name != earlier and self._keep_earlier:
+            name, settings = earlier, settings | model.settings.earlier()
+        elif name != earlier:
+            self._begun["now"] |= self._is_begun(name)
+            self._begun["earlier"] |= self._is_begun(earlier)
         return replace(run, model=model.name, settings=settings, name=name)
+
+    def _is_begun(self, name: str) -> bool:
+        return (self.out / f"{name}.json").exists() or (self.out / "work" / name).exists()
 
     def _cell(self, part: Part, run: Run, search: Values) -> Cell:
         trials, runs = [], []

@@ -1,5 +1,6 @@
 # The default model with no overrides, on 5% and on all of each corpus. Two rows with a setting stand apart.
 models: default
+settings: {recipe: 2}  # the default, named because this folder also holds runs of recipe 1
 parts:
   - {data: [oasis, talkmoves, swda], fractions: 0.05, seeds: [0, 1, 2]}
   - data: {corpus: oasis, keep_uncoded: true, name: oasis with uncoded rows}
