@@ -931,7 +931,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                         'dpmask_nb.joint.course.Lesson': ('course.html#lesson', 'dpmask_nb/joint/course.py'),
                                         'dpmask_nb.joint.course.Lesson.passages': ( 'course.html#lesson.passages',
                                                                                     'dpmask_nb/joint/course.py'),
-                                        'dpmask_nb.joint.course._by_size': ('course.html#_by_size', 'dpmask_nb/joint/course.py'),
                                         'dpmask_nb.joint.course.teach': ('course.html#teach', 'dpmask_nb/joint/course.py'),
                                         'dpmask_nb.joint.course.trainer_for': ('course.html#trainer_for', 'dpmask_nb/joint/course.py')},
             'dpmask_nb.joint.credit': { 'dpmask_nb.joint.credit.Judge': ('credit.html#judge', 'dpmask_nb/joint/credit.py'),

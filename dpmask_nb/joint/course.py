@@ -49,22 +49,11 @@ class Lesson:
 _LEAST_RATES = {"head": 1e-3, "pooling": 1e-3, "chain": 5e-3, "nearness": 5e-3, "cues": 5e-3}
 
 
-def _by_size(weight: Tensor) -> float:
-    return 6 * max(float(weight.detach().square().mean().sqrt()), 1e-3)
-
-
 def trainer_for(tagger: Tagger, settings: JointSettings, runtime: Runtime) -> SplittingTrainer[Tagger]:
-    config = tagger.encoder.transformer.config
-    rate = settings.learning_rate or usual_rate(config)
-    by_size = "t5" in config.model_type and settings.recipe > 1 and not settings.learning_rate
-
-    def pace(name: str) -> float:
-        if least := _LEAST_RATES.get(name.split(".")[0]):
-            return max(least / rate, 1)
-        return _by_size(tagger.get_parameter(name)) if by_size else 1
-
-    decay = 0 if by_size else 0.01  # at their high rates, it would shrink the largest weights
-    return SplittingTrainer("tagger", tagger, rate, 1, runtime, weight_decay=decay, pace=pace)
+    rate = settings.learning_rate or usual_rate(tagger.encoder.transformer.config)
+    return SplittingTrainer(
+        "tagger", tagger, rate, 1, runtime, pace=lambda name: max(_LEAST_RATES.get(name.split(".")[0], 0) / rate, 1)
+    )
 
 
 def teach(

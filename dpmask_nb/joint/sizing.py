@@ -59,7 +59,7 @@ class JointSettings(Settings):
         2,
         ge=1,
         le=2,
-        description="1 is the earlier one: no cues, a plain mean, and one rate for all the backbone's weights",
+        description="1 is the earlier one, with no cues and with plain means",
         json_schema_extra={"was": 1},
     )
 
