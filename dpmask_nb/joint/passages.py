@@ -49,6 +49,7 @@ class Script:
         marks = np.where(self.new_speaker, NEW_SPEAKER, SAME_SPEAKER)
         self.ids = [np.array([mark, *said[text]]) for mark, text in zip(marks, self.texts, strict=True)]
         self.lengths: Numbers = np.array([len(ids) for ids in self.ids], dtype=np.int64)
+        self.cued: dict[int, NDArray[np.float32]] = {}  # the cues of each row that has been packed
 
     def words(self, row: int) -> tuple[Numbers, int]:
         "The number of the word that each of the row's tokens belongs to, or `NO_WORD`, and how many words it has."
@@ -146,7 +147,9 @@ class Packed(NamedTuple):
 def _shown(script: Script, row: int, hidden: Hidden) -> tuple[Numbers, NDArray[np.float32]]:
     "The row's ids and cues."
     if row not in hidden:
-        return script.ids[row], cues(script, row)
+        if row not in script.cued:
+            script.cued[row] = cues(script, row)
+        return script.ids[row], script.cued[row]
     words = script.words(row)[0]
     covered = np.append(hidden[row], False)[words]
     kept = ~covered | (words != np.roll(words, 1))
