@@ -129,7 +129,8 @@ class Plan:
         self.cells = self._all_cells()
         if self._begun == {"now": False, "earlier": True}:
             log.warning(
-                f"The runs in {self.out} were begun with earlier defaults, which this grid keeps. For today's, choose another out."
+                f"The runs in {self.out} were begun with earlier defaults, which this grid keeps. "
+                "For today's, choose another out."
             )
             self._keep_earlier = True
             self.cells = self._all_cells()
