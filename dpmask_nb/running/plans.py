@@ -10,7 +10,7 @@ import hashlib
 import json
 import math
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import product
 from pathlib import Path
@@ -71,6 +71,7 @@ class Run:
     score_on: str
     save: bool
     name: str = ""
+    earlier: dict[str, Any] = field(default_factory=dict)  # the settings that would undo later changes of default
 
     def __str__(self) -> str:
         without = f" without {self.data.options['fold']}" if "fold" in self.data.options else ""
@@ -125,20 +126,10 @@ class Plan:
         if defaults and "dp-ft5" in set(asked) - named - {self._default}:
             log.warning("You asked for dp-ft5, which the grid does not name, so default stands for dp-ft5 here.")
             self._default = "dp-ft5"
-        self._keep_earlier, self._begun = False, {"now": False, "earlier": False}
-        self.cells = self._all_cells()
-        if self._begun == {"now": False, "earlier": True}:
-            log.warning(
-                f"The runs in {self.out} were begun with earlier defaults, which this grid keeps. "
-                "For today's, choose another out."
-            )
-            self._keep_earlier = True
-            self.cells = self._all_cells()
-        self._check_rows()
-
-    def _all_cells(self) -> list[Cell]:
         self._count = 0
-        return [cell for part in self.grid.rectangles() for cell in self._cells(part)]
+        self.cells = [cell for part in self.grid.rectangles() for cell in self._cells(part)]
+        self._keep_earlier_defaults()
+        self._check_rows()
 
     def model(self, name: str) -> str:
         "The model that `name` stands for, all through this grid."
@@ -188,22 +179,30 @@ class Plan:
             model = describe_model(run.model, settings | {"seed": run.seed})
         except InputError as error:
             raise InputError(f"For {run.model}: {error}") from None
-        stamped = {key: self._stamp(str(path)) for key, path in places.items()}
+        identity = model.settings.identity() | {key: self._stamp(str(path)) for key, path in places.items()}
         code = self._plugins_digest * (model.name in ADDED)
-        stem = f"{run.data.corpus}-{run.fraction:g}-{model.name}-{run.seed}{'-val' * (run.score_on == 'val')}"
-        name, earlier = (
-            f"{stem}-{_digest([run.data.digest, run.fraction, model.name, s.identity() | stamped, run.score_on, code])}"
-            for s in (model.settings, model.settings.model_copy(update=model.settings.earlier()))
-        )
-        if name != earlier and self._keep_earlier:
-            name, settings = earlier, settings | model.settings.earlier()
-        elif name != earlier:
-            self._begun["now"] |= self._is_begun(name)
-            self._begun["earlier"] |= self._is_begun(earlier)
-        return replace(run, model=model.name, settings=settings, name=name)
+        digest = _digest([run.data.digest, run.fraction, model.name, identity, run.score_on, code])
+        name = f"{run.data.corpus}-{run.fraction:g}-{model.name}-{run.seed}{'-val' * (run.score_on == 'val')}-{digest}"
+        return replace(run, model=model.name, settings=settings, name=name, earlier=model.settings.earlier())
 
-    def _is_begun(self, name: str) -> bool:
-        return (self.out / f"{name}.json").exists() or (self.out / "work" / name).exists()
+    def _as_earlier(self, run: Run) -> Run:
+        return self._named(replace(run, settings=run.settings | run.earlier)) if run.earlier else run
+
+    def _is_begun(self, run: Run) -> bool:
+        return self.result(run).exists() or (self.out / "work" / run.name).exists()
+
+    def _keep_earlier_defaults(self) -> None:
+        "If the grid's runs were begun with earlier defaults, and none with today's, go on with those."
+        groups = [runs for cell in self.cells for runs in cell.trials + cell.runs]
+        changed = [run for runs in groups for run in runs if run.earlier]
+        if any(map(self._is_begun, changed)) or not any(self._is_begun(self._as_earlier(run)) for run in changed):
+            return
+        log.warning(
+            f"The runs in {self.out} were begun with earlier defaults, which this grid keeps. "
+            "For today's, choose another out."
+        )
+        for runs in groups:
+            runs[:] = map(self._as_earlier, runs)
 
     def _cell(self, part: Part, run: Run, search: Values) -> Cell:
         trials, runs = [], []
