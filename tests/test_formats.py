@@ -83,6 +83,34 @@ def test_a_grid_keeps_the_recipe_that_its_runs_were_begun_with(tmp_path, caplog)
     assert runs() == today
 
 
+def planned(folder, models):
+    (folder / "grid.yaml").write_text(json.dumps({"data": "sample", "models": models, "out": "."}))
+    return [run.name for run in Plan(folder / "grid.yaml").runs()]
+
+
+@pytest.mark.parametrize("finished", [1, 2])
+def test_one_model_keeps_its_earlier_defaults_whatever_another_does(finished, tmp_path):
+    begun = planned(tmp_path, [{"model": "joint", "settings": {"recipe": 1}}, "crf"])
+    for name in begun[:finished]:
+        (tmp_path / f"{name}.json").touch()
+    assert planned(tmp_path, ["default", "crf"]) == begun
+
+
+def test_a_grid_that_compares_the_recipes_still_does_once_the_earlier_is_finished(tmp_path):
+    models = [{"model": "joint", "settings": {"recipe": 1}}, "default"]
+    first, second = planned(tmp_path, models)
+    (tmp_path / f"{first}.json").touch()
+    assert planned(tmp_path, models) == [first, second] != [first, first]
+
+
+def test_a_folder_tells_the_recipes_apart_only_if_it_holds_both(tmp_path):
+    result = json.loads((V1 / "result.json").read_text()) | {"model": "joint", "overrides": {}}
+    (tmp_path / "a.json").write_text(json.dumps(result | {"settings": {}}))
+    assert dp.load_results(tmp_path)["method"].tolist() == ["joint"]
+    (tmp_path / "b.json").write_text(json.dumps(result | {"settings": {"recipe": 2}}))
+    assert dp.load_results(tmp_path)["method"].tolist() == ["joint (recipe=1)", "joint"]
+
+
 def test_a_version_1_result_opens_whole():
     result = dp.read_result(V1 / "result.json")
     assert result.items() >= json.loads((V1 / "result.json").read_text()).items()

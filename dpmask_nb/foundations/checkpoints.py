@@ -12,6 +12,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Protocol
 from uuid import uuid4
 
@@ -45,9 +46,10 @@ class Checkpoint:
         "A checkpoint for a fit that comes before this one, and is removed with it."
         return Checkpoint(self.folder and self.folder / ".stages", name)
 
-    def is_begun(self) -> bool:
-        "Whether this fit has stored a round, whatever it depends on."
-        return bool(self.folder and any(self.folder.parent.glob(f"{self.folder.name}*/checkpoint.json")))
+    def begun(self) -> Path | None:
+        "The folder in which this fit has stored a round, whatever it depends on."
+        stored = self.folder.parent.glob(f"{self.folder.name}*/checkpoint.json") if self.folder else ()
+        return next((path.parent for path in stored), None)
 
     def read(self) -> Bundle | None:
         if not self.folder or not (self.folder / "checkpoint.json").exists():

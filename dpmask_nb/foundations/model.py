@@ -166,10 +166,11 @@ class Model(ABC, Generic[S]):
     def _checkpoint(self, folder: PathLike | None, train: pd.DataFrame, val: pd.DataFrame) -> Checkpoint:
         "This fit's checkpoint. If an earlier release began the fit, it goes on with that release's defaults."
         ours = Checkpoint(folder, _fingerprint(self.name, self.settings, train, val))
-        if folder and (changes := self.settings.earlier()) and not ours.is_begun():
+        if folder and (changes := self.settings.earlier()) and not ours.begun():
             earlier = self.settings.model_copy(update=changes)
-            if (theirs := Checkpoint(folder, _fingerprint(self.name, earlier, train, val))).is_begun():
-                log.warning(f"This fit was begun with {changes}, and goes on so. To start anew, delete {folder}.")
+            theirs = Checkpoint(folder, _fingerprint(self.name, earlier, train, val))
+            if begun := theirs.begun():
+                log.warning(f"This fit was begun with {changes}, and goes on so. To start anew, delete {begun}.")
                 self.settings = earlier
                 return theirs
         return ours

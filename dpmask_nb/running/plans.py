@@ -192,17 +192,20 @@ class Plan:
         return self.result(run).exists() or (self.out / "work" / run.name).exists()
 
     def _keep_earlier_defaults(self) -> None:
-        "If the grid's runs were begun with earlier defaults, and none with today's, go on with those."
+        "If a model's runs were begun with earlier defaults, and none with today's, go on with those."
         groups = [runs for cell in self.cells for runs in cell.trials + cell.runs]
+        planned = {run.name for runs in groups for run in runs}  # a grid may ask for the earlier values by name too
         changed = [run for runs in groups for run in runs if run.earlier]
-        if any(map(self._is_begun, changed)) or not any(self._is_begun(self._as_earlier(run)) for run in changed):
-            return
-        log.warning(
-            f"The runs in {self.out} were begun with earlier defaults, which this grid keeps. "
-            "For today's, choose another out."
-        )
+        current = {run.model for run in changed if self._is_begun(run)}
+        earlier = [self._as_earlier(run) for run in changed if run.model not in current]
+        kept = {run.model for run in earlier if run.name not in planned and self._is_begun(run)}
+        for model in sorted(kept):
+            log.warning(
+                f"The runs of {model} in {self.out} were begun with earlier defaults, which this grid keeps. "
+                "For today's, choose another out."
+            )
         for runs in groups:
-            runs[:] = map(self._as_earlier, runs)
+            runs[:] = [self._as_earlier(run) if run.model in kept else run for run in runs]
 
     def _cell(self, part: Part, run: Run, search: Values) -> Cell:
         trials, runs = [], []
