@@ -18,8 +18,8 @@ from dpmask_nb.foundations.backbones import load_backbone
 from dpmask_nb.foundations.checkpoints import Checkpoint
 from dpmask_nb.foundations.toys import toy_turns
 from dpmask_nb.joint import decoding
-from dpmask_nb.joint.integers import has_int8
-from dpmask_nb.joint.passages import Script, cut
+from dpmask_nb.joint.integers import Int8Linear, has_int8, in_int8
+from dpmask_nb.joint.passages import Script, cut, pack
 from dpmask_nb.joint.tagger import Tagger
 from dpmask_nb.running.plans import Plan
 from dpmask_nb.running.sweeps import run_sweep
@@ -230,6 +230,24 @@ def test_in_8_bits_a_dialogue_is_coded_nearly_as_in_floats_and_the_same_alone(qu
     assert 0 < (rounded - exact.predict_proba(turns)).abs().max(axis=None) < 0.02
     pd.testing.assert_frame_equal(model.predict_proba(turns[10:]), rounded[10:], atol=1e-5)
     assert copy.deepcopy(model).predict_proba(turns).equals(rounded)
+
+
+@pytest.mark.skipif(torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"), reason="needs oneDNN on x86")
+@torch.no_grad()
+def test_in_8_bits_a_gated_t5_has_nearly_the_same_states(quick, tmp_path):
+    shutil.copytree(quick["backbone"], tmp_path / "t5")
+    config = transformers.T5Config(vocab_size=64, d_model=256, d_ff=256, num_layers=2, feed_forward_proj="gated-gelu")
+    torch.manual_seed(0)
+    transformers.T5EncoderModel(config).save_pretrained(tmp_path / "t5")
+    tagger = Tagger(load_backbone(str(tmp_path / "t5"), 128), 3).eval()
+    twin = in_int8(tagger)
+    layers = [layer for layer in twin.modules() if isinstance(layer, Int8Linear)]
+    assert len(layers) == 2 * (4 + 3)
+    for layer in [] if has_int8(torch.device("cpu")) else layers:  # seven bits cannot overflow
+        layer.weight, layer.scale = (layer.weight / 2).round().char(), 2 * layer.scale
+    batch = pack(Script(TEST[:6], tagger.encoder.tokenizer), [[*range(6)]], torch.device("cpu"))
+    exact = tagger.states(batch)
+    assert 0 < (twin.states(batch) - exact).norm() / exact.norm() < 0.05
 
 
 def test_batches_are_split_when_memory_runs_out(quick, tmp_path, monkeypatch):

@@ -45,7 +45,10 @@ class Script:
         self.texts = [
             " " + " ".join(text.split()) for text in turns["text"]
         ]  # some tokenizers know a word by its space
-        said = {text: _ends([id for id, _, _ in tokenizer.plain(text)]) for text in dict.fromkeys(self.texts)}
+        self.tokens = {  # the ids, starts and ends for each text
+            text: np.array(tokenizer.plain(text), dtype=np.int32).reshape(-1, 3).T for text in dict.fromkeys(self.texts)
+        }
+        said = {text: _ends(ids.tolist()) for text, (ids, _, _) in self.tokens.items()}
         marks = np.where(self.new_speaker, NEW_SPEAKER, SAME_SPEAKER)
         self.ids = [np.array([mark, *said[text]]) for mark, text in zip(marks, self.texts, strict=True)]
         self.lengths: Numbers = np.array([len(ids) for ids in self.ids], dtype=np.int64)
@@ -54,7 +57,7 @@ class Script:
     def words(self, row: int) -> tuple[Numbers, int]:
         "The number of the word that each of the row's tokens belongs to, or `NO_WORD`, and how many words it has."
         spans = np.array([(-1, -1), *(word.span() for word in WORD.finditer(self.texts[row]))])
-        _, starts, ends = np.array(self.tokenizer.plain(self.texts[row]), dtype=np.int64).reshape(-1, 3).T
+        _, starts, ends = self.tokens[self.texts[row]]
         last = np.searchsorted(spans[:, 0], np.maximum(ends, starts + 1)) - 1  # to begin before the token ends
         numbers = np.where(starts < spans[last, 1], last - 1, NO_WORD)
         return np.array([NO_WORD, *_ends(numbers.tolist())]), len(spans) - 1
@@ -120,7 +123,7 @@ def _heard(script: Script, row: int) -> set[str]:
 
 
 def cues(script: Script, row: int, hidden: Flags | None = None) -> NDArray[np.float32]:
-    "The cues of the row's tokens, as (tokens, cues). A hidden word echoes nothing."
+    "The cues of the row's tokens, as (tokens, cues). A hidden word of its own is no echo."
     (numbers, count), said, heard = script.words(row), _spoken(script, row), _heard(script, row)
     echoes = [word in heard and not (hidden is not None and hidden[at]) for at, word in enumerate(said)]
     found = np.empty((len(numbers), len(CUES)), dtype=np.float32)
