@@ -29,8 +29,7 @@ def hardware_label(machine: dict[str, Any]) -> str:
     return f"{machine['gpu'] or machine['cpu']}, {machine['precision']}, threads: {machine['threads']}"
 
 
-def _row(path: Path, **names: str) -> dict[str, Any]:
-    result = read_result(path)
+def _row(path: Path, result: dict[str, Any], **names: str) -> dict[str, Any]:
     history, given = result["history"], result.get("overrides", {})
     return {
         **{key: result[key] for key in ("fraction", "model", "seed", "fit_seconds", "peak_memory_gb")},
@@ -57,15 +56,17 @@ def _table(rows: list[dict[str, Any]]) -> pd.DataFrame:
 
 def collect(plan: Plan) -> pd.DataFrame:
     "The finished runs of `plan`."
-    finished = [run for run in plan.runs() if plan.result(run).exists()]
+    finished = [(run, path) for run in plan.runs() if (path := plan.result(run)).exists()]
     return _table(
-        [_row(plan.result(r), data=r.data.label, method=r.method, settings=json.dumps(r.settings)) for r in finished]
+        [
+            _row(path, read_result(path), data=r.data.label, method=r.method, settings=json.dumps(r.settings))
+            for r, path in finished
+        ]
     )
 
 
-def _undone(path: Path) -> dict[str, Any]:
+def _undone(result: dict[str, Any]) -> dict[str, Any]:
     "The defaults of this result that have changed since, with the values that it had."
-    result = read_result(path)
     earlier = describe_model(result["model"], {}).settings.earlier() if result["model"] in BUILT_IN else {}
     unsaid = {key: was for key, was in earlier.items() if key not in result.get("overrides", {})}
     return {key: was for key, was in unsaid.items() if result["settings"].get(key, was) == was}
@@ -73,7 +74,7 @@ def _undone(path: Path) -> dict[str, Any]:
 
 def _in_folder(folder: Path) -> pd.DataFrame:
     "Where one name would cover runs from before and after a change of default, the earlier ones say their values."
-    rows = [(_row(path), _undone(path)) for path in sorted(folder.glob("[!.]*.json"))]
+    rows = [(_row(path, result := read_result(path)), _undone(result)) for path in sorted(folder.glob("[!.]*.json"))]
     current = {row["method"] for row, undone in rows if not undone}
     for row, undone in rows:
         if undone and row["method"] in current:
