@@ -221,7 +221,10 @@ def test_another_architecture_saves_and_never_looks_ahead_or_says_that_it_must(k
         pd.testing.assert_frame_equal(so_far, live.predict_proba(turns)[:4], atol=1e-5)
 
 
-@pytest.mark.skipif(not has_int8(torch.device("cpu")), reason="this CPU predicts in floats")
+needs_int8 = pytest.mark.skipif(not has_int8(torch.device("cpu")), reason="this CPU predicts in floats")
+
+
+@needs_int8
 def test_in_8_bits_a_dialogue_is_coded_nearly_as_in_floats_and_the_same_alone(quick, tmp_path):
     wide = other_backbone("bert", quick["backbone"], tmp_path / "wide", 256)
     settings, turns = quick | wide | {"learning_rate": 1e-4, "device": "cpu"}, TEST[:20]
@@ -232,7 +235,7 @@ def test_in_8_bits_a_dialogue_is_coded_nearly_as_in_floats_and_the_same_alone(qu
     assert copy.deepcopy(model).predict_proba(turns).equals(rounded)
 
 
-@pytest.mark.skipif(torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"), reason="needs oneDNN on x86")
+@needs_int8
 @torch.no_grad()
 def test_in_8_bits_a_gated_t5_has_nearly_the_same_states(quick, tmp_path):
     shutil.copytree(quick["backbone"], tmp_path / "t5")
@@ -241,10 +244,7 @@ def test_in_8_bits_a_gated_t5_has_nearly_the_same_states(quick, tmp_path):
     transformers.T5EncoderModel(config).save_pretrained(tmp_path / "t5")
     tagger = Tagger(load_backbone(str(tmp_path / "t5"), 128), 3).eval()
     twin = in_int8(tagger)
-    layers = [layer for layer in twin.modules() if isinstance(layer, Int8Linear)]
-    assert len(layers) == 2 * (4 + 3)
-    for layer in [] if has_int8(torch.device("cpu")) else layers:  # seven bits cannot overflow
-        layer.weight, layer.scale = (layer.weight / 2).round().char(), 2 * layer.scale
+    assert sum(isinstance(layer, Int8Linear) for layer in twin.modules()) == 2 * (4 + 3)
     batch = pack(Script(TEST[:6], tagger.encoder.tokenizer), [[*range(6)]], torch.device("cpu"))
     exact = tagger.states(batch)
     assert 0 < (twin.states(batch) - exact).norm() / exact.norm() < 0.05

@@ -18,41 +18,42 @@ from transformers.activations import GELUTanh
 from .tagger import Tagger
 from ..structure.recursions import Array, compiled
 
-# %% ../../nbs/47ca_integers.ipynb #8b2bb354
+# %% ../../nbs/47ca_integers.ipynb #564c9cb9
 _ZERO = 128  # the byte that stands for zero
 
 
 @compiled(nogil=True)
-def _round(values: Array, rounded: Array, scales: Array) -> None:
+def _round(values: Array, rounded: Array, scales: Array, steps: int) -> None:
     bits = values.view(np.int32)
     for i in range(len(values)):
         top = np.int32(0)
         for j in range(values.shape[1]):
             top = max(top, np.int32(bits[i, j] & 0x7FFFFFFF))
-        scales[i, 0] = max(np.int32(top).view(np.float32), np.float32(1e-12)) / np.float32(127)
+        scales[i, 0] = max(np.int32(top).view(np.float32), np.float32(1e-12)) / np.float32(steps)
         times = np.float32(1) / scales[i, 0]
         for j in range(values.shape[1]):
             rounded[i, j] = np.int32(np.rint(values[i, j] * times)) + _ZERO
 
 
-def _in_bytes(values: Tensor) -> tuple[Tensor, Tensor]:
-    "Each row as bytes from 1 to 255, and the scale that restores it."
+def _in_bytes(values: Tensor, steps: int = 127) -> tuple[Tensor, Tensor]:
+    "Each row as bytes within `steps` of the zero, and the scale that restores it."
     rounded, scales = torch.empty(values.shape, dtype=torch.uint8), torch.empty(len(values), 1, dtype=torch.float32)
-    _round(values.detach().float().contiguous().numpy(), rounded.numpy(), scales.numpy())
+    _round(values.detach().float().contiguous().numpy(), rounded.numpy(), scales.numpy(), steps)
     return rounded, scales
 
-# %% ../../nbs/47ca_integers.ipynb #b8d74543
+# %% ../../nbs/47ca_integers.ipynb #bfd5a476
 class Int8Linear(nn.Module):
     "A linear layer for prediction, which multiplies integers."
 
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
-        weight, scale = _in_bytes(layer.weight)
-        self.weight, self.scale, self.bias = (weight.short() - _ZERO).char(), scale.flatten(), layer.bias
+        self.weight, self.bias = layer.weight, layer.bias
 
     @cached_property
     def _laid_out(self) -> Any:
-        return torch.ops.onednn.qlinear_prepack(self.weight, None), self.scale, torch.zeros(len(self.scale)).long()
+        weight, scale = _in_bytes(self.weight, 127 if torch.cpu._is_vnni_supported() else 63)
+        packed = torch.ops.onednn.qlinear_prepack((weight.short() - _ZERO).char(), None)
+        return packed, scale.flatten(), torch.zeros(len(scale)).long()
 
     def __getstate__(self) -> dict[str, Any]:
         "oneDNN's layout cannot be copied or pickled, so a copy makes its own."
@@ -61,15 +62,14 @@ class Int8Linear(nn.Module):
     def forward(self, input: Tensor) -> Tensor:
         rounded, scale = _in_bytes(input.flatten(0, -2))
         as_floats: Any = (None, 1.0, 0, torch.float32, "none", [], "")  # no bias, rounding or activation
-        output: Tensor = torch.ops.onednn.qlinear_pointwise(rounded, 1.0, _ZERO, *self._laid_out, *as_floats).mul_(
-            scale
-        )
+        product: Tensor = torch.ops.onednn.qlinear_pointwise(rounded, 1.0, _ZERO, *self._laid_out, *as_floats)
+        output = product.mul_(scale)
         return (output if self.bias is None else output.add_(self.bias)).view(*input.shape[:-1], -1)
 
 
 def has_int8(device: torch.device) -> bool:
     "Whether PyTorch has a quick and exact product of integers here."
-    quick = device.type == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu._is_vnni_supported()
+    quick = device.type == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported()
     return quick and hasattr(torch.ops.onednn, "qlinear_pointwise")
 
 # %% ../../nbs/47ca_integers.ipynb #dec42bf3

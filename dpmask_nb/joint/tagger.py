@@ -97,9 +97,8 @@ class Cues(nn.Module):
     def __init__(self, encoder: Encoder) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.zeros(len(CUES), encoder.marks.shape[1]))
-        self.unit = nn.Buffer(
-            encoder.transformer.get_input_embeddings().weight[3:2000].std()
-        )  # the size of a token's vector
+        usual_size = encoder.transformer.get_input_embeddings().weight[3:2000].std()
+        self.unit = nn.Buffer(usual_size)
 
     def forward(self, batch: Packed) -> Tensor:
         return self.unit * batch.cues @ self.weight
