@@ -157,7 +157,9 @@ def test_a_warm_start_remembers_what_its_source_saw(model, quick, tmp_path, capl
 def test_folds_start_cold_if_the_source_saw_their_rows_or_is_gone(moved, model, quick, tmp_path, caplog):
     model.save(source := tmp_path / "source")
     turns, brief = TRAIN[:80], quick | {"rounds": 1, "epochs": 1}
-    warm = dp.make_model("default", **brief, start_from=source).fit(turns)
+    inheriting = {key: value for key, value in brief.items() if key != "backbone"}  # the folds must find the source's
+    dp.make_model("default", **inheriting, start_from=source).fit(turns).save(tmp_path / "warm")
+    warm = dp.load_model(tmp_path / "warm", device=quick["device"], progress=False)
     if moved:
         shutil.rmtree(source)
     ours, cold = (
@@ -168,6 +170,17 @@ def test_folds_start_cold_if_the_source_saw_their_rows_or_is_gone(moved, model, 
     assert "did not start from source" in ours.summary and "(started from source, rounds 1" in ours.methods
     dp.review(warm, turns, tmp_path / "review.xlsx")
     assert "did not start from source" in caplog.text and "No coded row could be checked" not in caplog.text
+
+
+def test_a_setting_that_can_change_nothing_is_named(model, quick, tmp_path, caplog):
+    model.save(tmp_path)
+    brief = quick | {"rounds": 1, "epochs": 1, "start_from": tmp_path, "minutes": 1e308}
+    dp.make_model("joint", **brief).fit(TRAIN[:20], VAL[:5])
+    assert "is not used" not in caplog.text and "changes nothing" not in caplog.text
+    dp.make_model("joint", **brief | {"backbone": "another", "uncoded": 50}).fit(TRAIN[:20], VAL[:5])
+    assert "another is not used" in caplog.text and "uncoded=50 changes nothing" in caplog.text
+    with pytest.raises(dp.InputError, match="number of rows"):
+        dp.make_model("joint", uncoded=True)
 
 
 def test_the_methods_paragraph_names_no_setting_that_was_left_open(quick, tmp_path):

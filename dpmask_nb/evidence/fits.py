@@ -32,7 +32,7 @@ from .roles import with_turn_before
 from ..foundations.files import expanded, replacing, stamps
 from ..foundations.model import Model, _fingerprint
 from ..foundations.storage import read_versioned
-from ..joint.model import JointModel
+from ..joint.model import JointModel, origin_of
 from ..joint.sizing import work_for
 from ..models.named import ADDED, build_model, load_model
 from ..structure.conversation_model import SolvedModel
@@ -79,13 +79,14 @@ def unspoilt(model: Model[Any], turns: pd.DataFrame) -> tuple[Model[Any], str]:
     except InputError:
         if not hasattr(model, "labels_"):
             raise
-        why = "cannot be opened now"
+        why, origin = "cannot be opened now", model._origin
     else:
         if source._seen is not None and not source._learned_from(turns):
             return model, ""
         why = "learned from some of these dialogues" if source._seen else "does not record what it learned from"
+        origin = model._origin or origin_of(source)
     notice = f"The folds did not start from {Path(place).name}, which {why}. So they may score below your model."
-    return untrained(model, start_from=None), notice
+    return untrained(model, start_from=None, backbone=origin or model.settings.backbone), notice
 
 # %% ../../nbs/85_fits.ipynb #a6d075e9
 @contextmanager

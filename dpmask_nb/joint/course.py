@@ -110,7 +110,7 @@ class Course:
 
     def affordable(self, rows: int, each_minute: int) -> int:
         "`rows`, or fewer if the budget is small."
-        return min(rows, math.ceil(each_minute * (self.settings.minutes or rows)))
+        return math.ceil(min(rows, each_minute * (self.settings.minutes or rows)))
 
     def reflect(self, wanted: Flags, labels: Numbers, rng: np.random.Generator) -> None:
         reflect(

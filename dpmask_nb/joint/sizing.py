@@ -9,7 +9,7 @@ __all__ = ['PRESETS', 'PASSAGE', 'REFLECTED', 'CHECKED', 'JointSettings', 'Size'
 import math
 from typing import Any, Literal, NamedTuple
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from ..foundations.model import Settings
 
@@ -62,6 +62,13 @@ class JointSettings(Settings):
         description="1 is the earlier one, with no cues and with plain means",
         json_schema_extra={"was": 1},
     )
+
+    @field_validator("uncoded", mode="before")
+    @classmethod
+    def _a_count(cls, value: Any) -> Any:
+        if value is True:  # which would be read as one row
+            raise ValueError("Give a number of rows, such as 5000")
+        return value
 
     @model_validator(mode="before")
     @classmethod
