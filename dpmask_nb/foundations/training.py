@@ -21,7 +21,7 @@ from torch import nn
 from tqdm import tqdm
 
 from ..errors import InputError
-from .devices import Runtime
+from .devices import Runtime, is_out_of_memory
 from .storage import Tensors, nest, unnest
 
 # %% ../../nbs/16_training.ipynb #57984f7c
@@ -180,7 +180,9 @@ class SplittingTrainer(Trainer[N]):
                 return torch.stack(
                     [whole(rows[at :: self.parts], loss_of) for at in range(min(self.parts, len(rows)))]
                 ).sum()
-            except torch.OutOfMemoryError:
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error):
+                    raise
                 if self.parts >= len(rows):
                     raise InputError(
                         f"{self.runtime.device} has too little memory. Try a smaller backbone, or device=cpu."
