@@ -1,7 +1,6 @@
 """What the joint model promises beyond the contract of every model."""
 
 import copy
-import json
 import shutil
 from itertools import pairwise
 
@@ -22,9 +21,9 @@ from dpmask_nb.joint import decoding
 from dpmask_nb.joint.integers import Int8Linear, has_int8, in_int8
 from dpmask_nb.joint.model import _encoder_of
 from dpmask_nb.joint.passages import Script, cut, pack
+from dpmask_nb.joint.sizing import JointSettings
 from dpmask_nb.joint.tagger import Tagger
-from dpmask_nb.running.plans import Plan
-from dpmask_nb.running.sweeps import run_sweep
+from dpmask_nb.masking.text_to_text import FlanSettings
 
 pytestmark = pytest.mark.training
 TRAIN, VAL, TEST = toy_turns(300), toy_turns(40, seed=1), toy_turns(100, seed=2)
@@ -203,18 +202,11 @@ def test_an_explanation_shows_only_the_words_that_were_read(model):
     assert len(chances[1]) == 65 and (chances[1] > 0).all()
 
 
-def test_a_grid_with_a_setting_of_the_earlier_default_means_that_model_throughout(tmp_path, caplog):
-    grid = {"data": "sample", "seeds": [0, 1], "models": ["default", {"model": "default", "settings": {"context": 0}}]}
-    (tmp_path / "grid.yaml").write_text(json.dumps(grid))
-    assert [run.model for run in Plan(tmp_path / "grid.yaml").runs()] == ["dp-ft5"] * 4
-    assert caplog.text.count("default stands for dp-ft5") == 1
-
-
-@pytest.mark.parametrize("models", [["default"], ["default", "dp-ft5"], ["default", "svm"]])
-def test_asking_a_grid_of_the_default_for_only_the_earlier_default_runs_that(models, tmp_path):
-    (tmp_path / "grid.yaml").write_text(json.dumps({"data": "sample", "models": models}))
-    (line,) = run_sweep(tmp_path / "grid.yaml", None, False, 1, ["dp-ft5"], dry_run=True).table.splitlines()
-    assert line.startswith("sample-1-dp-ft5-0-")
+@pytest.mark.parametrize("setting", sorted(FlanSettings.model_fields.keys() - JointSettings.model_fields.keys()))
+def test_the_default_refuses_a_setting_of_dp_ft5_and_names_that_model(setting):
+    value = getattr(dp.make_model("dp-ft5").settings, setting)
+    with pytest.raises(dp.InputError, match=f"{setting} is a setting of dp-ft5.*--model dp-ft5"):
+        dp.make_model("default", **{setting: value})
 
 
 def other_backbone(kind, backbone, folder, width=16):
