@@ -25,7 +25,7 @@ from dpmask_nb.errors import InputError, Unavailable
 
 
 def read(name, content, **options):
-    [table] = read_transcript(content, Path(name), **options)
+    [table] = read_transcript(content, Path(name), **options).tables
     return table
 
 
@@ -375,7 +375,7 @@ def test_tables_split_repeated_and_of_other_things(caplog):
     header, one, two = ["Speaker", "Text"], ["Ruth", "Why is that?"], ["Ana", "It is half."]
     facts = table(["Date", "3 March"], ["Room", "12"])
     body = facts + table(header, one, two, one) + table(two) + table(header, two) + facts
-    assert read_transcript(word_file(body), Path("a.docx")) == [[header, one, two, one, two], [header, two]]
+    assert read_transcript(word_file(body), Path("a.docx")).tables == [[header, one, two, one, two], [header, two]]
     assert "2 table(s) without talk" in caplog.text
     assert read("a.docx", word_file(table(one, two, one))) == [["speaker", "text"], one, two, one]
 
@@ -566,7 +566,9 @@ def test_an_edited_file_gives_a_table_or_a_message(position, length, typed):
     for name, text in SAMPLES.items():
         cut = position % len(text)
         try:
-            tables = read_transcript(as_file(name, text[:cut] + typed + text[cut + length :]), Path(name), join=True)
+            tables = read_transcript(
+                as_file(name, text[:cut] + typed + text[cut + length :]), Path(name), join=True
+            ).tables
         except InputError as error:
             assert name in str(error)
         else:

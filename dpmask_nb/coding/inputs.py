@@ -6,13 +6,14 @@
 __all__ = ['remember', 'read_for']
 
 # %% ../../nbs/70_inputs.ipynb #fed42663
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from ..data.codes import spelt_like
-from ..data.reading import Options, read_files
+from ..data.reading import ReadOptions, read_files
 from ..data.sheets import Paths
 from ..data.speakers import as_names
 from ..data.tables import Sheet
@@ -22,7 +23,7 @@ from ..foundations.model import Model
 _COVERED = ("only_speakers", "except_speakers")
 
 
-def remember(model: Model[Any], options: Options, codebook: Mapping[str, str | None]) -> None:
+def remember(model: Model[Any], options: ReadOptions, codebook: Mapping[str, str | None]) -> None:
     "Have `model` keep the `options` with which its files were read."
     kept = {"join": options.join, "codebook": dict(codebook)} | {
         name: as_names(getattr(options, name)) for name in _COVERED
@@ -30,7 +31,9 @@ def remember(model: Model[Any], options: Options, codebook: Mapping[str, str | N
     model._columns, model._options = options.columns, {name: value for name, value in kept.items() if value}
 
 
-def read_for(model: Model[Any], paths: Paths, options: Mapping[str, Any]) -> tuple[list[Sheet], pd.DataFrame]:
+def read_for(
+    model: Model[Any], paths: Paths, options: Mapping[str, Any], leave_out: Collection[Path] = ()
+) -> tuple[list[Sheet], pd.DataFrame]:
     "The sheets and their turns. `options` are those of `read_turns`, and override what `model` remembers."
     given = {name: value for name, value in options.items() if value is not None}
     kept = {
@@ -38,5 +41,5 @@ def read_for(model: Model[Any], paths: Paths, options: Mapping[str, Any]) -> tup
         for name, value in model._options.items()
         if name not in _COVERED or given.keys().isdisjoint(_COVERED)
     }
-    sheets, _, turns, *_ = read_files(paths, Options.checked(kept | given), model._columns)
+    sheets, _, turns, *_ = read_files(paths, ReadOptions.checked(kept | given), model._columns, leave_out)
     return sheets, turns.assign(label=spelt_like(turns["label"], getattr(model, "labels_", ())))

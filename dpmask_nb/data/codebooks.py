@@ -12,7 +12,6 @@ from collections.abc import Mapping
 import pandas as pd
 
 from .codes import code_counts, code_key, notice_doubts, recoded, respell, usual_spellings
-from .limits import UTF_8
 from .sheets import read_sheets
 from .tables import Sheet, has_text, header_key
 from .turns import as_labels, is_codable
@@ -47,7 +46,7 @@ def _entries(sheet: Sheet) -> dict[str, str | None]:
     return entries
 
 
-def read_codebook(codebook: Codebook, encoding: str = UTF_8) -> dict[str, str | None]:
+def read_codebook(codebook: Codebook, encoding: str | None = None) -> dict[str, str | None]:
     "The code for each spelling, or None if it is to be ignored."
     if isinstance(codebook, Mapping):
         spellings, codes = (as_labels(pd.Series(list(side), dtype=object)) for side in (codebook, codebook.values()))

@@ -16,7 +16,7 @@ from .codebooks import settle_column
 from .codes import code_counts, near_misses
 from .corrections import REASON
 from .dialogues import sheet_names
-from .reading import Options, Reading, read_files
+from .reading import Reading, ReadOptions, read_files
 from .sheets import Paths
 from .speakers import notice_one_role
 from .turns import COLUMNS, is_codable, is_coded
@@ -61,10 +61,11 @@ def _draft(reading: Reading) -> pd.DataFrame:
 def inspect_files(paths: Paths, **options: Any) -> Inspection:
     "Read files as `read_turns` does, with its `options`, and say what was understood."
     with collected_notices() as warnings:
-        reading = read_files(paths, Options.checked(options))
+        reading = read_files(paths, ReadOptions.checked(options))
         notice_one_role(reading.turns)
     turns, sheets = reading.turns, pd.DataFrame(reading.headers, sheet_names(reading.sheets), list(COLUMNS))
     sheets = sheets.astype("str").fillna("").assign(rows=[*map(len, reading.sheets)])
+    sheets["layout"] = [sheet.layout for sheet in reading.sheets]
     codes = turns[is_coded(turns)].groupby("label").agg(rows=("text", "size"), dialogues=("dialogue", "nunique"))
     speakers, codes = (t.sort_values("rows", ascending=False, kind="stable") for t in (_tally(turns, "speaker"), codes))
     return Inspection(turns, sheets, _tally(turns, "dialogue"), speakers, codes, _draft(reading), warnings)
@@ -78,9 +79,10 @@ def _table(title: str, counts: pd.DataFrame, most: int) -> list[str]:
 
 
 def _layouts(sheets: pd.DataFrame) -> Iterable[str]:
-    for _, alike in sheets.groupby(list(COLUMNS), sort=False):
+    for _, alike in sheets.groupby([*COLUMNS, "layout"], sort=False):
         headers = alike.iloc[0]
-        yield f"  {listed(alike.index.tolist(), most=2)}"
+        layout = f" (layout: {headers['layout']})" if headers["layout"] else ""
+        yield f"  {listed(alike.index.tolist(), most=2)}{layout}"
         yield "    " + ", ".join(f"{role}: {repr(headers[role]) if headers[role] else 'none'}" for role in COLUMNS)
 
 

@@ -92,8 +92,9 @@ def unpacked(data: bytes, path: Path) -> Iterator[tuple[str, bytes]]:
 UTF_8 = "utf-8-sig"  # the default
 
 
-def decode(data: bytes, path: Path, encoding: str = UTF_8) -> str:
+def decode(data: bytes, path: Path, encoding: str | None = None) -> str:
     "`data` as text."
+    encoding = encoding or UTF_8
     advice = (
         "Save it as UTF-8 (in Excel, 'CSV UTF-8'), or give its encoding, such as cp1252 or utf-16, "
         "with encoding= or --encoding."

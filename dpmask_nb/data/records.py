@@ -151,7 +151,7 @@ def _convokit(records: list[_Record], path: Path) -> Table:
     return _table(ordered)
 
 # %% ../../nbs/01i_records.ipynb #edce9a3a
-def read_records(content: str, path: Path, join: bool = False) -> Table:
+def read_records(content: str, path: Path, join: bool = False, text: str | None = None) -> Table:
     "The rows of a JSON or JSON Lines file."
     values = _values(content, path)
     if len(values) == 1 and isinstance(values[0], dict):

@@ -10,20 +10,30 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from dataclasses import replace
 from pathlib import Path
 
 from .delimited import likely_header, read_delimited
-from .limits import UTF_8, check_rows, decode, read_bytes, unpacked
+from .limits import check_rows, decode, read_bytes, unpacked
 from .tables import Sheet, has_header, has_text, header_key, split
-from .transcripts import BINARY_SUFFIXES, TRANSCRIPT_SUFFIXES, read_transcript
+from dpmask_nb.data.transcripts import (
+    ARCHIVE_SUFFIXES,
+    BINARY_SUFFIXES,
+    GENERAL_SUFFIXES,
+    TRANSCRIPT_SUFFIXES,
+    read_transcript,
+)
 from .workbooks import parse_workbook, workbook_sheets
 from ..errors import InputError, listed, log
 
 # %% ../../nbs/02_sheets.ipynb #055dcb37
 _WORKBOOKS, _DELIMITED = (".xlsx", ".xlsm", ".ods", ".xls"), (".csv", ".tsv")
-_GENERAL = (".docx", ".json", ".jsonl", ".txt")  # which hold much besides transcripts
 SHEET_SUFFIXES = (*_DELIMITED, *_WORKBOOKS)
-_SUFFIXES = (*SHEET_SUFFIXES, *(suffix for suffix in TRANSCRIPT_SUFFIXES if suffix not in _GENERAL), *_GENERAL)
+_SUFFIXES = (
+    *SHEET_SUFFIXES,
+    *(suffix for suffix in TRANSCRIPT_SUFFIXES if suffix not in GENERAL_SUFFIXES),
+    *GENERAL_SUFFIXES,
+)
 
 
 def _is_tabbed(content: str, text: str | None) -> bool:
@@ -31,7 +41,7 @@ def _is_tabbed(content: str, text: str | None) -> bool:
     return len(header) > 1 and (has_text(header, text) or has_header(header, {header_key("speaker")}))
 
 
-def _read_text(path: Path, text: str | None, encoding: str, join: bool) -> list[Sheet]:
+def _read_text(path: Path, text: str | None, encoding: str | None, join: bool, layout: str | None) -> list[Sheet]:
     "The tables in any file but a workbook."
     if (suffix := path.suffix.lower()) not in _SUFFIXES:
         raise InputError(f"{path} is not a sheet or a transcript. Save it as one of {', '.join(_SUFFIXES)}.")
@@ -40,13 +50,14 @@ def _read_text(path: Path, text: str | None, encoding: str, join: bool) -> list[
     content = data if suffix in BINARY_SUFFIXES else decode(data, path, encoding)
     if isinstance(content, str) and (suffix in _DELIMITED or (suffix == ".txt" and _is_tabbed(content, text))):
         return read_delimited(content, path, text)
-    if suffix == ".docx":
+    if suffix in ARCHIVE_SUFFIXES:
         for _ in unpacked(data, path):
             pass  # for the limits
-    tables = read_transcript(content, path, join=join)
+    tables, layout = read_transcript(content, path, join=join, text=text, layout=layout)
     check_rows(sum(map(len, tables)), path)
     splits = [split(dict(enumerate(rows, start=1)), str(path), text) for rows in tables]
-    return [table.sheet(path, f"table {n}" if tables[1:] else "") for n, table in enumerate(splits, start=1) if table]
+    sheets = [table.sheet(path, f"table {n}" if tables[1:] else "") for n, table in enumerate(splits, start=1) if table]
+    return [replace(sheet, layout=layout) for sheet in sheets]
 
 
 def _with_rows(sheets: list[Sheet], path: Path) -> list[Sheet]:
@@ -66,8 +77,9 @@ def _natural(path: Path) -> tuple[list[str | int], str]:
     return [int(piece) if piece.isdecimal() else piece for piece in pieces], path.name
 
 
-def _files_in(folder: Path, suffixes: Collection[str], quiet: bool) -> list[Path]:
+def _files_in(folder: Path, suffixes: Collection[str], quiet: bool, leave_out: Collection[Path]) -> list[Path]:
     shown = sorted((path for path in folder.iterdir() if not path.name.startswith((".", "~$"))), key=_natural)
+    shown = [path for path in shown if path not in leave_out]
     files = [path for path in shown if path.suffix.lower() in suffixes and not path.is_dir()]
     if not files:
         kinds = ", ".join(suffix[1:].upper() for suffix in suffixes)
@@ -77,7 +89,7 @@ def _files_in(folder: Path, suffixes: Collection[str], quiet: bool) -> list[Path
     return files
 
 
-def _find(paths: Paths, suffixes: Collection[str], quiet: bool) -> dict[Path, bool]:
+def _find(paths: Paths, suffixes: Collection[str], quiet: bool, leave_out: Collection[Path]) -> dict[Path, bool]:
     "Each file once, and whether it was named itself."
     found: dict[Path, Path] = {}
     named = set()
@@ -86,7 +98,7 @@ def _find(paths: Paths, suffixes: Collection[str], quiet: bool) -> dict[Path, bo
         try:
             if given == "" or not path.exists():
                 raise InputError(f"There is no file or folder {os.fspath(given)!r}.")
-            files = _files_in(path, suffixes, quiet) if path.is_dir() else [path]
+            files = _files_in(path, suffixes, quiet, leave_out) if path.is_dir() else [path]
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from error
         named.add(Path(os.path.realpath(path)))
@@ -98,9 +110,11 @@ def _find(paths: Paths, suffixes: Collection[str], quiet: bool) -> dict[Path, bo
     return {file: real in named for real, file in found.items()}
 
 
-def find_files(paths: Paths, *, suffixes: Collection[str] = _SUFFIXES, quiet: bool = False) -> list[Path]:
+def find_files(
+    paths: Paths, *, suffixes: Collection[str] = _SUFFIXES, quiet: bool = False, leave_out: Collection[Path] = ()
+) -> list[Path]:
     "The files that `paths` name, each once, with a folder replaced by those of its files that have these `suffixes`."
-    return list(_find(paths, suffixes, quiet))
+    return list(_find(paths, suffixes, quiet, leave_out))
 
 # %% ../../nbs/02_sheets.ipynb #20fb3926
 _ALWAYS = (*_DELIMITED, ".xlsx")
@@ -119,7 +133,7 @@ def _choose(files: dict[Path, bool], read: Callable[[Path], list[Sheet]], text: 
         if stem in stems and not files[path] and suffix not in _ALWAYS:
             skipped.append(path.name)
             continue
-        doubtful = suffix in _GENERAL and not files[path]
+        doubtful = suffix in GENERAL_SUFFIXES and not files[path]
         try:
             tables = _with_rows(read(path), path)
             if doubtful and not any(has_text(table.headers, text) or has_text(table.headers) for table in tables):
@@ -141,10 +155,17 @@ def _choose(files: dict[Path, bool], read: Callable[[Path], list[Sheet]], text: 
 
 # %% ../../nbs/02_sheets.ipynb #3ad00b21
 def read_sheets(
-    paths: Paths, text: str | None = None, *, encoding: str = UTF_8, worksheet: str | None = None, join: bool = False
+    paths: Paths,
+    text: str | None = None,
+    *,
+    encoding: str | None = None,
+    worksheet: str | None = None,
+    join: bool = False,
+    layout: str | None = None,
+    leave_out: Collection[Path] = (),
 ) -> list[Sheet]:
     "Every table in one file, several, or a folder. The `text` column's name helps to find headers."
-    files, parser = _find(paths, _SUFFIXES, quiet=False), ThreadPoolExecutor(min(os.cpu_count() or 1, 4))
+    files, parser = _find(paths, _SUFFIXES, False, leave_out), ThreadPoolExecutor(min(os.cpu_count() or 1, 4))
     books = {
         path: parser.submit(parse_workbook, path, worksheet) for path in files if path.suffix.lower() in _WORKBOOKS
     }
@@ -152,7 +173,7 @@ def read_sheets(
     def read(path: Path) -> list[Sheet]:
         if path in books:
             return workbook_sheets(books.pop(path).result(), path, text)
-        return _read_text(path, text, encoding, join)
+        return _read_text(path, text, encoding, join, layout)
 
     try:
         wait(books.values(), return_when=FIRST_EXCEPTION)

@@ -33,6 +33,7 @@ class Sheet:
     gaps: tuple[int, ...] = ()  # for each blank row below the header, how many rows of data are above it
     lines: Sequence[int] = ()  # each row's number in its worksheet, or its line in a text file
     header_line: int = 0  # and the header's
+    layout: str = ""  # the name of a transcript's layout
 
     def __len__(self) -> int:
         return len(self.columns[0])

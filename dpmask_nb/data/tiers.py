@@ -173,7 +173,7 @@ def _elan_rows(root: Element, path: Path) -> list[Speech]:
     return [row for _, row in sorted(timed, key=lambda pair: pair[0])]
 
 
-def read_elan(data: bytes, path: Path) -> list[Speech]:
+def read_elan(data: bytes, path: Path, layout: str | None = None) -> list[Speech]:
     "The annotations on the speakers' tiers of an ELAN file, in order of time."
     root = parse_xml(data, path, "ELAN")
     try:

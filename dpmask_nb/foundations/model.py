@@ -23,6 +23,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from .. import __version__
 from ..data.codes import code_key, spelt_like
 from ..data.overlap import digests, seen_before
+from ..data.speakers import Scope
 from ..data.splits import hold_out
 from ..data.turns import COLUMNS, as_turns, is_codable, is_coded, without_labels
 from ..errors import InputError, log, unknown
@@ -132,6 +133,7 @@ class Model(ABC, Generic[S]):
         self.name, self.settings = name, settings
         self._columns: dict[str, str] = {}  # those that `dpmask train` was told to read
         self._options: dict[str, Any] = {}  # and its other options for reading, such as a codebook
+        self._scope = Scope()
         self._knows_speakers = False
         self._seen: set[str] | None = None  # digests of what it trained and stopped on, which an older save lacks
         self._inherited: set[str] = set()  # those of a model that it started from
@@ -199,6 +201,14 @@ class Model(ABC, Generic[S]):
             probabilities[codable], chosen[codable] = self._predict(turns)
         return probabilities, chosen
 
+    def covers(self, turns: pd.DataFrame) -> NDArray[np.bool_]:
+        "For each row, whether the scheme covers it."
+        return self._scope.covers(as_turns(turns))
+
+    def can_read(self, turns: pd.DataFrame) -> NDArray[np.bool_]:
+        "For each row, whether the model's vocabulary can spell its text."
+        return np.ones(len(turns), dtype=bool)
+
     def explain(self, turns: pd.DataFrame) -> Any:
         "The words that a masking model would hide."
         raise InputError(f"{self.name} is not a masking model, so it has no masks to show.")
@@ -240,7 +250,12 @@ class Model(ABC, Generic[S]):
 
     def _ready(self, turns: pd.DataFrame) -> pd.DataFrame:
         self._check_fitted()
-        return without_labels(as_turns(turns))
+        turns = without_labels(as_turns(turns))
+        covered = self.covers(turns)
+        unreadable = covered & ~self.can_read(turns)
+        if unreadable.any():
+            log.warning(f"{unreadable.sum():,} row(s) are left uncoded, as the model cannot read their script.")
+        return turns.assign(codable=covered & ~unreadable)
 
     @abstractmethod
     def _fit(self, train: pd.DataFrame, val: pd.DataFrame, labels: list[str], checkpoint: Checkpoint) -> pd.DataFrame:

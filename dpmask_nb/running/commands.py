@@ -17,7 +17,7 @@ from ..coding.labelling import label_files
 from ..data.codebooks import read_codebook, settle_column
 from ..data.corrections import REASON, WHY
 from ..data.overlap import seen_before
-from ..data.reading import Options, read_files
+from ..data.reading import ReadOptions, read_files
 from ..data.sample import load_sample
 from ..data.speakers import notice_one_role
 from ..data.splits import leave_one_group_out
@@ -44,7 +44,7 @@ def train(args: Namespace) -> None:
     "Learn from coded sheets, and save the model."
     model = build_model(args.model, dict(args.settings))
     check_destination(args.out, "model")
-    options = Options.checked(reading_options(args))
+    options = ReadOptions.checked(reading_options(args))
     _, _, turns, _, codebook = read_files(args.files, options)
     val = read_files(args.val, options).turns if args.val else None
     remember(model, options, codebook)

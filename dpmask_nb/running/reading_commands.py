@@ -17,7 +17,7 @@ import xlsxwriter
 from ..data.delimited import escape
 from ..data.inspection import inspect_files
 from ..data.limits import TooLarge
-from ..data.reading import Options
+from ..data.reading import ReadOptions
 from ..data.sheets import read_sheets
 from ..errors import InputError, collected_notices
 from ..foundations.files import PathLike, check_writable, expanded, replacing
@@ -25,7 +25,9 @@ from ..foundations.files import PathLike, check_writable, expanded, replacing
 # %% ../../nbs/97_reading_commands.ipynb #0eea8be2
 def reading_options(args: Namespace) -> dict[str, Any]:
     "The options for reading that were given on the command line."
-    return {field.name: value for field in fields(Options) if (value := getattr(args, field.name, None)) is not None}
+    return {
+        field.name: value for field in fields(ReadOptions) if (value := getattr(args, field.name, None)) is not None
+    }
 
 
 def refuse_large(args: Namespace) -> None:

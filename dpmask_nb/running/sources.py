@@ -15,7 +15,7 @@ import pooch
 
 from ..data.corpora import CORPORA, load_corpus, take_share
 from ..data.downloads import checksum
-from ..data.reading import Options, read_files
+from ..data.reading import ReadOptions, read_files
 from ..data.sample import load_sample
 from ..data.sheets import SHEET_SUFFIXES, find_files
 from ..data.splits import hold_out, leave_one_group_out
@@ -60,7 +60,7 @@ def _only(options: Mapping[str, Any], *names: str) -> dict[str, Any]:
 
 def _turns(paths: list[Path], options: Mapping[str, Any]) -> pd.DataFrame:
     "The turn table, with the groups to leave out as they were typed, even if their column also names the dialogues."
-    sheets, _, turns, *_ = read_files(paths, Options(**_only(options, *_READING)))
+    sheets, _, turns, *_ = read_files(paths, ReadOptions(**_only(options, *_READING)))
     wanted = header_key(options.get("leave_out", ""))
     if wanted in ("", "dialogue"):
         return turns
