@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import cohen_kappa_score, mutual_info_score
 from statsmodels.stats.proportion import proportion_confint
@@ -18,6 +18,7 @@ from dpmask_nb.data.overlap import digests, seen_before
 from dpmask_nb.data.turns import as_turns
 from dpmask_nb.evidence.agreement import agreement, counts_by_group, toy_codings, wilson
 from dpmask_nb.evidence.calibration import cut_off, left_to_model
+from dpmask_nb.evidence.findings import TRUSTED, UNDECIDED, WEAK, Run, headline, verdict
 from dpmask_nb.evidence.page import as_csv
 from dpmask_nb.evidence.patterns import periods, predictability, transitions
 from dpmask_nb.evidence.prevalence import _variance, corrected, prevalence
@@ -76,6 +77,37 @@ def test_the_interval_widens_when_errors_gather_in_dialogues():
     assert gathered > 3 * spread
 
 
+@pytest.mark.parametrize("skill", [0.6, 0.64])
+def test_a_code_near_the_bar_seldom_gets_the_wrong_verdict(skill):
+    rng, wrong = np.random.default_rng(0), []
+    world = toy_codings(2000, 100, skill, rng)
+    good = {code: cohen_kappa_score(world["truth"] == code, world["predicted"] == code) >= 0.6 for code in range(6)}
+    for _ in range(40):
+        study = toy_codings(8, 100, skill, rng)
+        for row in agreement(study["truth"], study["predicted"], study["group"], draws=200)[1:].itertuples():
+            wrong.append(verdict(row.rows, row.low, row.high) == (WEAK if good[row.code] else TRUSTED))
+    assert set(good.values()) == {True, False} and np.mean(wrong) <= 0.025
+
+
+@pytest.mark.parametrize(
+    ("rows", "low", "high", "expected", "words"),
+    [
+        (500, 0.6, 0.8, TRUSTED, "model agrees well with your coding."),
+        (500, 0.1, 0.6, UNDECIDED, "too few rows to tell"),
+        (500, 0.55, 0.9, UNDECIDED, "too few rows to tell"),
+        (500, np.nan, np.nan, UNDECIDED, "too few rows to tell"),
+        (19, 0.7, 1.0, UNDECIDED, "too few rows to tell"),
+        (19, 0.0, 0.3, UNDECIDED, "too few rows to tell"),
+        (20, 0.41, 0.59, WEAK, "only moderately"),
+        (20, 0.1, 0.59, WEAK, "moderately at best"),
+        (20, 0.1, 0.39, WEAK, "poorly"),
+    ],
+)
+def test_verdicts_follow_the_interval(rows, low, high, expected, words):
+    assert verdict(rows, low, high) == expected
+    assert words in headline(pd.Series({"rows": rows, "low": low, "high": high}), Run("svm", {}, 0.9, 0))
+
+
 @given(st.integers(1, 500).flatmap(lambda n: st.tuples(st.integers(0, n), st.just(n))))
 def test_wilson_is_statsmodels(case):
     hits, n = case
@@ -120,7 +152,7 @@ def test_a_cut_off_is_scored_on_dialogues_that_did_not_choose_it():
     assert found["cut_off"] == pytest.approx(0.51) and found["rows"] == 150 and found["accuracy"] == 100 / 150
 
 
-@few
+@example([("x", "a", True), ("x", None, False), ("x", "b", True), ("x", None, True), ("x", "a", True)])
 @given(st.lists(st.tuples(st.sampled_from("xy"), st.sampled_from(["a", "b", None]), st.booleans()), min_size=1))
 def test_transitions_by_enumeration(rows):
     rows, expected, last = [("z", "a", True), *rows], [], {}
@@ -153,7 +185,10 @@ def test_periods(starts, unit, expected):
     assert (found.name, found.tolist()) == (unit, expected)
 
 
-@pytest.mark.parametrize("header", ["Coder 2", "Code 2", "label_2", "Second coder", "RATER2", "Coder B", "2nd code"])
+@pytest.mark.parametrize(
+    "header",
+    ["Coder 2", "Second coder", "RATER2", "Coder B", "2nd annotator's code", "Code (coder #2)", "rater_2_label"],
+)
 def test_a_second_coder_is_found_by_usual_names(header):
     turns = as_turns(pd.DataFrame({"text": "hm", "label": ["Press on", "tell"], header: [" presson", "TELL"]}))
     assert find_second_coder(turns) == header
@@ -161,8 +196,17 @@ def test_a_second_coder_is_found_by_usual_names(header):
 
 
 @pytest.mark.parametrize(
+    "header",
+    ["Code 2", "label_2", "2nd code", "Second label", "Code B", "Coding 2", "Secondary code", "Coder 1 code 2"],
+)
+def test_a_second_code_is_a_second_coder_only_if_it_is_named(header):
+    turns = as_turns(pd.DataFrame({"text": "hm", "label": ["ask", "tell"], header: ["tell", "ask"]}))
+    assert find_second_coder(turns) is None and find_second_coder(turns, header) == header
+
+
+@pytest.mark.parametrize(
     "columns",
-    [{"predicted_code": "a"}, {"runner_up": "a"}, {"predicted_code_2": "a"}, {"Coder 2": "JS"}, {"Code 2": ""}],
+    [{"predicted_code": "a"}, {"runner_up": "a"}, {"predicted_code_2": "a"}, {"Coder 2": "JS"}, {"Coder 2": ""}],
 )
 def test_other_columns_are_no_second_coder(columns):
     assert find_second_coder(as_turns(pd.DataFrame({"text": "hm", "label": ["a", "b"]} | columns))) is None

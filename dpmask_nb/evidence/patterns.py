@@ -43,9 +43,10 @@ def count_codes(by: pd.Series, codes: pd.Series, order: list[str]) -> pd.DataFra
 # %% ../../nbs/84_patterns.ipynb #ad714299
 def transitions(rows: pd.DataFrame, codes: pd.Series, order: list[str]) -> pd.DataFrame:
     "How often each column's code follows each row's. `rows` has each row's `dialogue` and `step` within it."
-    in_dialogue = pd.DataFrame({"code": codes, "step": rows["step"]}).groupby(rows["dialogue"])
-    following = in_dialogue["code"].shift(-1).where(in_dialogue["step"].shift(-1) == rows["step"] + 1)
-    return count_codes(codes.rename("from"), following, order).reindex(order, fill_value=0)
+    coded = rows[["dialogue", "step"]].assign(code=codes)[codes.notna()]
+    following = coded.groupby("dialogue")[["step", "code"]].shift(-1)
+    next_code = following["code"].where(following["step"] == coded["step"] + 1)
+    return count_codes(coded["code"].rename("from"), next_code, order).reindex(order, fill_value=0)
 
 
 def predictability(counts: pd.DataFrame) -> float:

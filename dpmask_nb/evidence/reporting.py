@@ -162,7 +162,7 @@ def _summary(rows: pd.DataFrame, tables: findings.Tables, run: Run, out: PathLik
         findings.headline(overall, run),
         f"Kappa {findings.interval(overall)}, on {counted(overall['rows'], 'row')}.",
     ]
-    for verdict in findings.TRUSTED, findings.LIKELY, findings.SCARCE, findings.WEAK:
+    for verdict in findings.VERDICTS:
         if names := listed(codes["code"][codes["verdict"] == verdict], 8):
             lines.append(f"  {verdict.capitalize()}: {names}")
     return "\n".join(map(printable, [*lines, *findings.cautions(rows, run), f"The report is in {os.fspath(out)}."]))

@@ -19,8 +19,9 @@ from ..data.turns import COLUMNS, as_labels, as_text, as_turns, is_codable
 from ..errors import InputError, log, unknown
 
 # %% ../../nbs/80_roles.ipynb #62f41d54
-_CODER = "(coder|code|codes|coding|label|rater|annotator)"
-_SECOND = re.compile(rf"{_CODER}(2|two|b){_CODER}?|(second|2nd){_CODER}{{1,2}}")
+_PERSON = "(coder|rater|annotator|observer|judge)"
+_CODES = "(codes?|coding|labels?|tags?)"
+_SECOND = re.compile(rf"{_CODES}?({_PERSON}(0?2|two|ii|b)|(second|2nd){_PERSON})(s?{_CODES})?")
 
 
 def spelt_as(values: pd.Series, codes: set[str]) -> pd.Series:
