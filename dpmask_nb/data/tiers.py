@@ -14,7 +14,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from .speech import Speech, notice_skipped, parse_xml, tidy
+from .speech import Speech, is_proper, notice_skipped, parse_xml, tidy
+from .tables import has_text
+from dpmask_nb.data.talk_tiers import (
+    TALK_WORDS,
+    Tier,
+    has_phrases,
+    holds_ids,
+    in_spoken_order,
+    is_numbered,
+    is_speaker_id,
+    listed,
+    name_words,
+    named_as_other,
+    named_in,
+    talk_among,
+    which_tiers,
+)
 from ..errors import InputError, Unavailable, log
 
 # %% ../../nbs/01ia_tiers.ipynb #7d5db83b
@@ -116,18 +132,25 @@ def _annotations(tier: Element) -> list[_Annotation]:
 
 
 _Times = dict[str, int | None]
+_Children = dict[str, list[Element]]
 
 
-def _family(main: Element, children: dict[str, list[Element]], times: _Times, path: Path) -> list[Speech]:
+def _below(tier: Element, children: _Children) -> list[Element]:
+    "The tiers that depend on `tier`, each after its parent."
+    family = [tier]
+    for member in family:
+        family += [child for child in children.get(member.attrib["TIER_ID"], []) if child not in family]
+    return family[1:]
+
+
+def _family(main: Element, children: _Children, times: _Times, path: Path) -> list[Speech]:
     "A row for each annotation on the tier `main`, with what the tiers below say about it."
-    speaker, own = main.get("PARTICIPANT", "").strip() or main.attrib["TIER_ID"], _annotations(main)
-    rows = [Speech(speaker, a.value, times[a.first], times[a.last]) for a in own]
+    own = _annotations(main)
+    rows = [Speech("", a.value, times[a.first], times[a.last]) for a in own]
     by_id, by_slot = {a.id: i for i, a in enumerate(own)}, {a.first: i for i, a in enumerate(own)}
     starts = sorted((row.start, i) for i, row in enumerate(rows) if row.start is not None)
     cells: dict[tuple[int, str], list[str]] = defaultdict(list)
-    below = children.pop(main.attrib["TIER_ID"], [])
-    for tier in below:
-        below += children.pop(tier.attrib["TIER_ID"], [])
+    for tier in _below(main, children):
         column, lost = _column(tier, main), 0
         for a in _annotations(tier):
             row = by_id.get(a.parent) if a.parent else by_slot.get(a.first)
@@ -147,7 +170,65 @@ def _family(main: Element, children: dict[str, list[Element]], times: _Times, pa
     return rows
 
 # %% ../../nbs/01ia_tiers.ipynb #4851eff5
-def _elan_rows(root: Element, path: Path) -> list[Speech]:
+def _tier(element: Element) -> Tier:
+    "What `element` is called and what it holds, without times."
+    rows = [Speech("", a.value) for a in _annotations(element)]
+    participant = element.get("PARTICIPANT", "").strip()
+    return Tier(element.attrib["TIER_ID"], rows, participant, element.get("LINGUISTIC_TYPE_REF", ""))
+
+
+def _source(top: Element, below: list[Element], path: Path) -> Element:
+    "The tier that has the talk, if the family of `top` has any."
+    head = _tier(top)
+    if head.values and not holds_ids(head) and not is_numbered(head):
+        return top
+    free = {tier: element for element in below if (tier := _tier(element)).values}
+    free = {tier: element for tier, element in free.items() if not named_as_other(tier) and not holds_ids(tier)}
+    by_name = [tier for tier in free if name_words(tier.name) & TALK_WORDS]
+    by_type = [tier for tier in free if name_words(tier.linguistic_type) & TALK_WORDS and has_phrases(tier)]
+    could_be_answers = bool(head.values) and not holds_ids(head)
+    by_values = [] if could_be_answers else [tier for tier in free if has_phrases(tier)]
+    found = by_name or by_type or by_values
+    names = {tier.name for tier in found}
+    found = [tier for tier in found if free[tier].get("PARENT_REF") not in names]
+    if len(found) > 1:
+        raise which_tiers(path, f"the talk under {head.name!r} could be on any of the tiers {listed(found)}", found[:1])
+    return free[found[0]] if found else top
+
+
+def _read_tier(source: Element, top: Element, children: _Children, times: _Times, path: Path) -> Tier:
+    "The utterances on `source`, with the rest of the family of `top` as columns."
+    tier = _tier(source)
+    tier.participant = tier.participant or _tier(top).participant
+    has_own_times = all(times.get(a.first) is not None for a in _annotations(source))
+    main = source if has_own_times and has_phrases(tier) else top
+    tier.rows = _family(main, children, times, path)
+    if main is not source:
+        column = _column(source, top)
+        for row in tier.rows:
+            row.others |= {_column(top, top): row.text} if row.text else {}
+            row.text = row.others.get(column, "")
+            if has_text([column]):  # a second column of that name would be a rival
+                row.others.pop(column, None)
+    return tier
+
+# %% ../../nbs/01ia_tiers.ipynb #2076b8e8
+def _set_speakers(talk: list[Tier]) -> None:
+    names = {tier: tier.name.rpartition("@")[2] or tier.name for tier in talk}
+    speakers = []
+    for tier in talk:
+        sharing = [names[other] for other in talk if other.participant == tier.participant]
+        own_tiers = any(tier.participant.casefold() in name.casefold() for name in sharing)
+        people = all(map(is_speaker_id, sharing)) or (len(sharing) == len(talk) and all(map(is_proper, sharing)))
+        placeholder = len(sharing) > 1 and people and not own_tiers
+        speakers.append(names[tier] if placeholder or not tier.participant else tier.participant)
+    for tier, speaker in zip(talk, speakers, strict=True):
+        for row in tier.rows:
+            row.speaker = speaker
+            row.others |= {"tier": tier.name} if len(set(speakers)) < len(talk) else {}
+
+# %% ../../nbs/01ia_tiers.ipynb #ece76ad3
+def _elan_rows(root: Element, path: Path, layout: str | None) -> list[Speech]:
     times: _Times = {
         slot.attrib["TIME_SLOT_ID"]: int(value) if (value := slot.get("TIME_VALUE")) else None
         for slot in root.iterfind("TIME_ORDER/TIME_SLOT")
@@ -155,29 +236,39 @@ def _elan_rows(root: Element, path: Path) -> list[Speech]:
     closed = {
         t.get("LINGUISTIC_TYPE_ID") for t in root.iterfind("LINGUISTIC_TYPE") if t.get("CONTROLLED_VOCABULARY_REF")
     }
-    children: dict[str, list[Element]] = defaultdict(list)
-    for tier in root.iterfind("TIER[ANNOTATION]"):
-        children[tier.get("PARENT_REF", "")].append(tier)
-    tops = children.pop("", [])
-    mains = [tier for tier in tops if tier.get("LINGUISTIC_TYPE_REF") not in closed]
-    shared = len({tier.get("PARTICIPANT") or tier.get("TIER_ID") for tier in mains}) < len(mains)
-    timed = []
-    for main in mains:
-        time = 0
-        for row in _family(main, children, times, path):
-            row.others |= {"tier": main.attrib["TIER_ID"]} if shared else {}
-            timed.append((time := time if row.start is None else row.start, row))
-    if unread := [t for t in tops if t not in mains] + [tier for tiers in children.values() for tier in tiers]:
-        names = ", ".join(repr(tier.get("TIER_ID")) for tier in unread)
-        log.warning(f"{path}: skipped the tier(s) {names}. To read codes, give their tier a speaker's as its parent.")
-    return [row for _, row in sorted(timed, key=lambda pair: pair[0])]
+    elements = root.findall("TIER[ANNOTATION]")
+    children: _Children = defaultdict(list)
+    for element in elements:
+        children[element.get("PARENT_REF", "")].append(element)
+    named = named_in(layout, [element.attrib["TIER_ID"] for element in elements], path)
+    families: dict[Tier, list[Element]] = {}
+    for top in children[""]:
+        family = [top, *_below(top, children)]
+        free = [member for member in family if member.get("LINGUISTIC_TYPE_REF") not in closed]
+        if named:  # the highest that is named, so that `Ana*` does not also read `Ana-code` as talk
+            sources = [member for member in family if member.attrib["TIER_ID"] in named][:1]
+        else:
+            sources = [_source(top, free[1:], path)] if top in free else []
+        for source in sources:
+            families[_read_tier(source, top, children, times, path)] = family
+    talk = list(families) if named else talk_among(list(families), path)
+    read = {member for tier in talk for member in families[tier]}
+    if skipped := [_tier(element) for element in elements if element not in read]:
+        log.warning(
+            f"{path}: skipped the tier(s) {listed(skipped)}. To read codes, give their tier a speaker's as its parent. "
+            "To choose the tiers of talk, use layout= or --layout."
+        )
+    _set_speakers(talk)
+    return in_spoken_order(talk)
 
 
 def read_elan(data: bytes, path: Path, layout: str | None = None) -> list[Speech]:
-    "The annotations on the speakers' tiers of an ELAN file, in order of time."
+    "The annotations on the speakers' tiers of an ELAN file, in order of time. `layout` names those tiers."
     root = parse_xml(data, path, "ELAN")
     try:
-        rows = _elan_rows(root, path)
+        rows = _elan_rows(root, path, layout)
+    except InputError:
+        raise
     except (KeyError, ValueError) as error:
         raise InputError(
             f"{path} is damaged: a time slot, a time or an id is missing or wrong ({error}). "
