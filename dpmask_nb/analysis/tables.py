@@ -12,39 +12,52 @@ from collections.abc import Sequence
 import pandas as pd
 from tabulate import tabulate
 
-from .statistics import LEVEL, METRICS, comparable, summarise
+from .statistics import FEWEST_FOLDS, LEVEL, METRICS, comparable, summarise
 from ..errors import unknown
-from ..foundations.metrics import spread
 
 # %% ../../nbs/53_tables.ipynb #890e100e
-def _percent(scores: pd.Series) -> str:
-    return spread(100 * scores).replace("\xa0", " ")
+def _percent(runs: pd.DataFrame, metric: str) -> str:
+    mean = runs.groupby("fold")[metric].mean().mean()
+    return f"{100 * mean:.1f}" + (f" ± {100 * runs[metric].std():.1f}" if len(runs) > 1 else "")
+
+
+def _verdicts(summary: pd.DataFrame) -> tuple[pd.Series, list[str]]:
+    "The column of p, and the notes that explain what is in it."
+    paired, ranked = (summary["test"] == test for test in ("paired t", "rank-sum"))
+    few, unlike = ((~summary[name]).fillna(False) for name in ("enough_runs", "same_folds"))
+    starred = summary["significant"].fillna(False)
+    p = summary["p"].map(lambda p: "<0.001" if p < 0.001 else f"{p:.3f}", na_action="ignore").astype("str")
+    p = p.mask(starred, p + "*").mask(few & ranked, "too few runs").mask(few & paired, "too few folds")
+    p = p.mask(unlike & paired, p + " (" + summary["folds"].astype("str") + " folds)")
+    p = p.mask(unlike & ~paired, "other folds")
+    notes = [
+        (paired, "With folds, p is from a paired t-test on the folds, with each fold's seeds averaged."),
+        (ranked, "With one split, p is from Wilcoxon's rank-sum test on the seeds, and holds for that test set only."),
+        (starred, f"A star marks p below {LEVEL}, with no correction for the number of rows."),
+        (few & ranked, f"With too few runs, no p could be below {LEVEL}. Four that differ, of each, are enough."),
+        (few & paired, f"The paired test needs {FEWEST_FOLDS} folds."),
+        (unlike, f"A method with other folds is compared on those that it shares, if they are {FEWEST_FOLDS} or more."),
+    ]
+    return p.fillna(""), [note for rows, note in notes if rows.any()]
 
 
 def _cells(results: pd.DataFrame, metrics: Sequence[str], baseline: str | None) -> tuple[pd.DataFrame, list[str]]:
     summary, by = summarise(results, metrics[0], baseline), ["data", "fraction", "method"]
-    scores = results.groupby(by)[list(metrics)].agg(_percent)
-    cells = summary[[*by, "runs"]].join(scores, on=by).assign(fraction=[f"{100 * f:g}%" for f in summary["fraction"]])
+    cells, runs = summary[[*by, "runs"]], dict(iter(results.groupby(by)))
+    for metric in metrics:
+        cells[metric] = [_percent(runs[row], metric) for row in summary[by].itertuples(index=False, name=None)]
+    cells["fraction"] = [f"{100 * fraction:g}%" for fraction in summary["fraction"]]
     cells = cells.rename(columns=lambda name: METRICS.get(name, name.capitalize())).astype(str)
     split = {"test": "Test", "val": "Validation"}[results["split"].iloc[0]]
     notes = [f"{split} scores × 100, as the mean ± standard deviation over runs."]
+    if results["fold"].nunique() > 1:
+        notes.append("Each fold counts equally in the mean.")
     if baseline is None:
         return cells, notes
-    few, unlike = ((~summary[name]).fillna(False) for name in ("enough_runs", "same_folds"))
-    starred = summary["significant"].fillna(False)
-    tested = summary["p"].map(lambda p: "<0.001" if p < 0.001 else f"{p:.3f}", na_action="ignore").astype("str")
+    notes.append(f"Normalized improvement and p compare {METRICS[metrics[0]]} with {baseline}.")
     cells["Improvement"] = summary["improvement"].map("{:+.1%}".format, na_action="ignore").astype("str").fillna("")
-    cells["p"] = tested.mask(starred, tested + "*").mask(few, "too few runs").mask(unlike, "other folds").fillna("")
-    notes.append(f"Normalized improvement and Wilcoxon's rank-sum test compare {METRICS[metrics[0]]} with {baseline}.")
-    if starred.any():
-        notes.append(f"A star marks p below {LEVEL} in the exact test.")
-    if few.any():
-        notes.append(
-            f"With too few runs, no outcome could have p below {LEVEL}. Four that differ, of each, are enough."
-        )
-    if unlike.any():
-        notes.append("A method whose folds are not the baseline's is not compared with it.")
-    return cells, notes
+    cells["p"], about_p = _verdicts(summary)
+    return cells, notes + about_p
 
 # %% ../../nbs/53_tables.ipynb #2c4df4c9
 def _as_markdown(text: str) -> str:
