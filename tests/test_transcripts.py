@@ -544,6 +544,8 @@ def test_elan_subdivisions_without_times_at_any_depth(encoding):
 SAMPLES = {name: laid_out(name, [("T", "Why?"), ("Ana", "It is 3:1"), ("T", "Good.")]) for name in LAYOUTS} | {
     "a.cha": CHAT,
     "a.eaf": ELAN,
+    "a.textgrid": 'File type = "ooTextFile"\nObject class = "TextGrid"\n\n0\n2\n<exists>\n1\n'
+    '"IntervalTier"\n"Ana"\n0\n2\n2\n0\n1\n"Is it half?"\n1\n2\n"I think so."\n',
     "a.docx": paragraphs("T: Why?") + table(["Speaker", "Text"], ["T", "Go on."]) + table(["T", "So"]),
     "a.json": '{"segments": [{"start": 1.5, "end": 2, "text": "Why?", "speaker": "A"}]}',
     "utterances.jsonl": '{"id": 1, "root": 1, "user": "T", "text": "Why?", "timestamp": 1, "meta": {"a": 1}}\n' * 2,

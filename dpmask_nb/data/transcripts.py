@@ -13,6 +13,7 @@ from typing import NamedTuple
 from .captions import read_captions, utterances
 from .records import read_records
 from .speech import NotATranscript, Table, as_table, lines_of
+from .textgrid import read_textgrid
 from .tiers import read_chat, read_elan
 from .typed import read_text
 from .word import read_word
@@ -22,7 +23,7 @@ from ..errors import InputError
 _all_ = ["NotATranscript"]
 
 # %% ../../nbs/01j_transcripts.ipynb #1eaf23f5
-TRANSCRIPT_SUFFIXES: tuple[str, ...] = (".vtt", ".srt", ".txt", ".docx", ".json", ".jsonl", ".cha", ".eaf")
+TRANSCRIPT_SUFFIXES: tuple[str, ...] = (".vtt", ".srt", ".txt", ".docx", ".json", ".jsonl", ".cha", ".eaf", ".textgrid")
 BINARY_SUFFIXES: tuple[str, ...] = (".docx", ".eaf")
 ARCHIVE_SUFFIXES: tuple[str, ...] = (".docx",)
 GENERAL_SUFFIXES: tuple[str, ...] = (".docx", ".json", ".jsonl", ".txt")  # which hold much besides transcripts
@@ -50,6 +51,8 @@ def read_transcript(
             return Transcript([read_records(decoded, path, join, text)], "JSON")
         case ".cha", str(decoded):
             return Transcript([as_table(read_chat(lines_of(decoded), path))], "CHAT")
+        case ".textgrid", str(decoded):
+            return Transcript([as_table(read_textgrid(decoded, path, layout))], "TextGrid")
         case ".docx", bytes(data):
             return Transcript(read_word(data, path, join))
         case ".eaf", bytes(data):
