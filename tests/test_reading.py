@@ -2,6 +2,7 @@
 
 import csv
 import logging
+import os
 import random
 import zipfile
 from datetime import date, datetime, time, timedelta
@@ -18,7 +19,7 @@ from hypothesis import strategies as st
 from dpmask_nb.data.columns import sheets_with_text
 from dpmask_nb.data.dialogues import sheets_to_turns
 from dpmask_nb.data.reading import read_turns
-from dpmask_nb.data.sheets import read_sheets
+from dpmask_nb.data.sheets import find_files, read_sheets
 from dpmask_nb.data.splits import leave_one_group_out
 from dpmask_nb.errors import InputError
 
@@ -342,6 +343,40 @@ def test_a_folder_is_read_in_natural_order(caplog):
         save(f"term/{name}", "text\nhi\n")
     assert read_turns("term")["dialogue"].tolist() == ["day 1", "Day 2", "day 10"]
     assert "(day 4.pdf, old)" in caplog.text
+
+
+def test_a_folder_of_folders_is_read_with_its_structure(caplog):
+    read = ["class 2/day.csv", "class 10/autumn/day.csv", "class 10/spring/day.csv"]
+    unread = ["README.txt", "Codebook v2.csv", ".git/day.csv", "class 2/old/day.csv", "m/vocab.txt", "m/a.safetensors"]
+    for name in read + unread:
+        save(f"study/{name}", "text\nhi\n")
+    Path("study/empty").mkdir()
+    assert [sheet.relative_path.as_posix() for sheet in read_sheets("study")] == read
+    assert "(class 2/old, Codebook v2.csv, m, README.txt)" in caplog.text
+    assert read_turns("study")["dialogue"].nunique() == 3
+    assert read_sheets("study/class 2/day.csv")[0].relative_path == Path("day.csv")
+    assert find_files("study", leave_out=[Path("study/class 10").absolute()]) == [Path("study/class 2/day.csv")]
+
+
+def test_a_review_beside_folders_does_not_hide_them():
+    paths = [save(name, "text\nhi\n") for name in ("study/a/day.csv", "study/review-2.csv")]
+    assert find_files("study") == paths
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Links need a privilege on Windows")
+def test_links_to_folders_are_followed_once():
+    save("elsewhere/day.csv", "text\nhi\n")
+    Path("study/a").mkdir(parents=True)
+    for link, target in {"a/up": "..", "b": "../elsewhere", "c": "b", "self": "self"}.items():
+        Path("study", link).symlink_to(target)
+    assert find_files("study") == [Path("study/b/day.csv")]
+
+
+def test_wildcards_are_expanded_where_the_shell_does_not():
+    paths = [save(f"term [1]/{name}", "text\nhi\n") for name in ("day 2.csv", "day 10.csv", "~$day 2.csv", "a.tsv")]
+    assert find_files("term [1]/*.csv") == find_files(Path("term*/day*").as_posix()) == paths[:2]
+    with pytest.raises(InputError, match=r"no file or folder '\*\.xlsx'"):
+        find_files("*.xlsx")
 
 
 def test_a_file_given_twice_is_read_once(caplog):

@@ -6,9 +6,10 @@
 __all__ = ['SHEET_SUFFIXES', 'Paths', 'find_files', 'read_sheets']
 
 # %% ../../nbs/02_sheets.ipynb #9eb556c9
+import glob
 import os
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import replace
 from pathlib import Path
@@ -71,43 +72,85 @@ def _with_rows(sheets: list[Sheet], path: Path) -> list[Sheet]:
 # %% ../../nbs/02_sheets.ipynb #0a939f4d
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
+_HIDDEN = (".", "~$", "__MACOSX")
+_PAPERWORK = re.compile(r"read.?me|licen[cs]e|^notes?$|code.?book|coding.(scheme|manual)", re.IGNORECASE)
+_REVIEW = re.compile(r"review(?![a-z])", re.IGNORECASE)
+
 
 def _natural(path: Path) -> tuple[list[str | int], str]:
-    pieces = re.split(r"(\d+)", path.stem.casefold())
+    pieces = re.split(r"(\d+)", str(path.parent / path.stem).casefold())
     return [int(piece) if piece.isdecimal() else piece for piece in pieces], path.name
 
 
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))  # Path.resolve fails on a link to itself
+
+
+def _walk(folder: Path, suffixes: Collection[str], passed: set[Path]) -> Iterator[tuple[Path, bool]]:
+    "What `folder` holds, and whether to read each. The real paths in `passed` are left out, which ends any loop."
+    passed.add(_real(folder))
+    shown = [path for path in folder.iterdir() if not path.name.startswith(_HIDDEN) and _real(path) not in passed]
+    folders = [path for path in shown if path.is_dir() and not any(path.glob("*.safetensors"))]
+    files = {path for path in shown if path.suffix.lower() in suffixes and not path.is_dir()}
+    paperwork = {path for path in files if _PAPERWORK.search(path.stem)}
+    reviews = {path for path in files if _REVIEW.match(path.stem)}
+    goes_deeper = bool(folders) and files == paperwork | reviews
+    for path in sorted(shown, key=_natural):
+        if not goes_deeper:
+            yield path, path in files
+        elif path not in folders:
+            yield path, path in reviews
+        elif _real(path) not in passed:
+            yield from _walk(path, suffixes, passed)
+
+
 def _files_in(folder: Path, suffixes: Collection[str], quiet: bool, leave_out: Collection[Path]) -> list[Path]:
-    shown = sorted((path for path in folder.iterdir() if not path.name.startswith((".", "~$"))), key=_natural)
-    shown = [path for path in shown if path not in leave_out]
-    files = [path for path in shown if path.suffix.lower() in suffixes and not path.is_dir()]
-    if not files:
+    found = dict(_walk(folder, suffixes, set(map(_real, leave_out))))
+    if not any(found.values()):
         kinds = ", ".join(suffix[1:].upper() for suffix in suffixes)
-        raise InputError(f"The folder {folder} has no {kinds} file. Folders inside it are not searched.")
-    if (others := sorted(set(shown) - set(files), key=_natural)) and not quiet:
-        log.warning(f"{folder}: skipped what is not a sheet or a transcript ({listed([p.name for p in others], str)}).")
-    return files
+        raise InputError(f"The folder {folder} has no {kinds} file.")
+    skipped = [path for path, is_read in found.items() if not is_read]
+    if skipped and not quiet:
+        names = listed([path.relative_to(folder).as_posix() for path in skipped], str)
+        advice = (
+            " To read a folder that lies beside transcripts, name it too." if any(map(Path.is_dir, skipped)) else ""
+        )
+        log.warning(f"{folder}: skipped what is not a sheet or a transcript ({names}).{advice}")
+    return [path for path, is_read in found.items() if is_read]
+
+# %% ../../nbs/02_sheets.ipynb #bee596af
+def _matches(given: str | os.PathLike[str]) -> list[Path]:
+    "The file or folder `given`, or else those that match it as a pattern."
+    path = Path(os.path.expanduser(given))  # noqa: PTH111 (Path.expanduser fails on Excel's "~$" names)
+    if given != "" and os.path.exists(path):  # noqa: PTH110 (this never raises)
+        return [path]
+    pattern = str(path).replace("[", "[[]")
+    matches = map(Path, glob.glob(pattern) if given != "" else [])  # noqa: PTH207 (Path.glob needs a relative pattern)
+    if shown := [match for match in matches if not match.name.startswith(_HIDDEN) and match.exists()]:
+        return sorted(shown, key=_natural)
+    raise InputError(f"There is no file or folder {os.fspath(given)!r}.")
 
 
-def _find(paths: Paths, suffixes: Collection[str], quiet: bool, leave_out: Collection[Path]) -> dict[Path, bool]:
-    "Each file once, and whether it was named itself."
-    found: dict[Path, Path] = {}
-    named = set()
-    for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
-        path = Path(os.path.expanduser(given))  # noqa: PTH111 (Path.expanduser fails on Excel's "~$" names)
+def _find(paths: Paths, suffixes: Collection[str], quiet: bool, leave_out: Collection[Path]) -> dict[Path, Path | None]:
+    "Each file once, with the folder that was given for it, or None if it was named itself."
+    found: dict[Path, Path | None] = {}
+    first_names: dict[Path, Path] = {}  # by real path
+    given = [paths] if isinstance(paths, str | os.PathLike) else paths
+    for path in [match for each in given for match in _matches(each)]:
+        folder = path if path.is_dir() else None
         try:
-            if given == "" or not path.exists():
-                raise InputError(f"There is no file or folder {os.fspath(given)!r}.")
-            files = _files_in(path, suffixes, quiet, leave_out) if path.is_dir() else [path]
+            files = _files_in(folder, suffixes, quiet, leave_out) if folder else [path]
         except OSError as error:
-            raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-        named.add(Path(os.path.realpath(path)))
+            raise InputError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
         for file in files:
-            if found.setdefault(Path(os.path.realpath(file)), file) is not file and not quiet:
+            first_name = first_names.setdefault(_real(file), file)
+            if first_name is not file and not quiet:
                 log.warning(f"{file} was given more than once, and is read once.")
+            if first_name is file or folder is None:
+                found[first_name] = folder
     if not found:
         raise InputError("No files were given.")
-    return {file: real in named for real, file in found.items()}
+    return found
 
 
 def find_files(
@@ -124,16 +167,16 @@ def _most_telling_first(file: Path) -> int:
     return _SUFFIXES.index(suffix) if (suffix := file.suffix.lower()) in set(_SUFFIXES) - set(_ALWAYS) else 0
 
 
-def _choose(files: dict[Path, bool], read: Callable[[Path], list[Sheet]], text: str | None) -> list[Sheet]:
-    "The sheets of those `files` that are to be read, given whether each was named."
+def _choose(files: dict[Path, Path | None], read: Callable[[Path], list[Sheet]], text: str | None) -> list[Sheet]:
+    "The sheets of those `files` that are to be read, given the folder in which each was found."
     sheets: dict[Path, list[Sheet]] = {}
     stems, skipped, refusals = set(), [], []
     for path in sorted(files, key=_most_telling_first):
         suffix, stem = path.suffix.lower(), path.parent / path.stem
-        if stem in stems and not files[path] and suffix not in _ALWAYS:
+        if stem in stems and files[path] and suffix not in _ALWAYS:
             skipped.append(path.name)
             continue
-        doubtful = suffix in GENERAL_SUFFIXES and not files[path]
+        doubtful = suffix in GENERAL_SUFFIXES and files[path] is not None
         try:
             tables = _with_rows(read(path), path)
             if doubtful and not any(has_text(table.headers, text) or has_text(table.headers) for table in tables):
@@ -151,7 +194,7 @@ def _choose(files: dict[Path, bool], read: Callable[[Path], list[Sheet]], text: 
         log.warning(f"Skipped a file: {refusal}")
     if skipped:
         log.warning(f"Skipped {listed(skipped, str)}, as a file of the same name was read. To read one too, name it.")
-    return [sheet for path in files for sheet in sheets.get(path, [])]
+    return [replace(sheet, folder=folder) for path, folder in files.items() for sheet in sheets.get(path, [])]
 
 # %% ../../nbs/02_sheets.ipynb #3ad00b21
 def read_sheets(

@@ -34,6 +34,12 @@ class Sheet:
     lines: Sequence[int] = ()  # each row's number in its worksheet, or its line in a text file
     header_line: int = 0  # and the header's
     layout: str = ""  # the name of a transcript's layout
+    folder: Path | None = None  # the folder that was given, if the file was found in one
+
+    @property
+    def relative_path(self) -> Path:
+        "The file's path inside the folder that was given, or its name if it was given itself."
+        return self.path.relative_to(self.folder or self.path.parent)
 
     def __len__(self) -> int:
         return len(self.columns[0])
