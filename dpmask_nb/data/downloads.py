@@ -18,9 +18,10 @@ from zipfile import BadZipFile, ZipFile
 
 import platformdirs
 import pooch
-from tqdm import tqdm
+from tqdm.utils import CallbackIOWrapper
 
 from ..errors import InputError, log
+from ..progress import progress_bar
 
 # %% ../../nbs/07_downloads.ipynb #897bafcc
 @dataclass(frozen=True)
@@ -76,7 +77,8 @@ def _download(source: Source, folder: Path) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=folder.parent, prefix=".partial-") as partial:
         archive, fresh = Path(partial, "archive.zip"), Path(partial, "fresh")
-        with archive.open("wb") as file, tqdm.wrapattr(file, "write", desc=source.name) as counted:
+        with archive.open("wb") as file, progress_bar(source.name, None, "bytes") as advance:
+            counted = CallbackIOWrapper(advance, file, "write")
             pooch.HTTPDownloader(chunk_size=2**16)(source.url, counted, None)
         _extract(archive, source.files, fresh)
         if not _is_intact(fresh, source):

@@ -35,6 +35,9 @@ def has_bf16(device: torch.device) -> bool:
     return device.type == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
 
 
+_BATCH_TOKENS = {"cpu": 1024, "mps": 4096, "cuda": 32_768}
+
+
 @dataclass(frozen=True)
 class Runtime:
     "Where and how a model runs."
@@ -48,6 +51,11 @@ class Runtime:
         "Settle each `auto` for this machine."
         picked = pick_device(device)
         return cls(picked, has_bf16(picked) if precision == "auto" else precision == "bf16", progress)
+
+    @property
+    def batch_tokens(self) -> int:
+        "How many tokens, with their padding, a transformer should read at once when it predicts."
+        return _BATCH_TOKENS[self.device.type]
 
     def autocast(self) -> AbstractContextManager[object]:
         "A block in which matrix products use this precision. Weights stay in fp32."

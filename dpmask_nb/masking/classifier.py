@@ -22,7 +22,7 @@ from ..foundations.backbones import Encoder
 from ..foundations.checkpoints import Scores, validation_scores
 from ..foundations.devices import Runtime
 from ..foundations.tokens import Batch, Token, collate, hide
-from ..foundations.training import Round, Rows, Trainer, batches_by_length, with_progress
+from ..foundations.training import Round, Rows, Trainer, predict_in_batches, prediction_batches
 
 # %% ../../nbs/21_classifier.ipynb #74a0a193
 @dataclass(frozen=True)
@@ -98,10 +98,15 @@ def classify(
     "Probabilities, as (rows, codes)."
     masks = [Mask()] * len(windows) if masks is None else masks
     classifier.eval()
+
+    def logits_of(rows: Rows) -> torch.Tensor:
+        logits: torch.Tensor = classifier([windows[row] for row in rows], [masks[row] for row in rows])
+        return logits.cpu()
+
+    batches = prediction_batches(classifier.lengths(windows, masks), runtime)
     probabilities = np.empty((len(windows), len(classifier.labels)))
-    for rows in with_progress(batches_by_length(classifier.lengths(windows, masks), 32), "predicting", runtime):
-        logits = classifier([windows[row] for row in rows], [masks[row] for row in rows])
-        probabilities[rows] = logits.cpu().double().softmax(-1).numpy()
+    for rows, logits in predict_in_batches(logits_of, batches, "predicting", runtime):
+        probabilities[rows] = logits.double().softmax(-1).numpy()
     return probabilities
 
 # %% ../../nbs/21_classifier.ipynb #1ecea2ec

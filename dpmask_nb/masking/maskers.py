@@ -20,7 +20,7 @@ from ..data.context import Mask, Window
 from ..foundations.backbones import Encoder
 from ..foundations.devices import Runtime
 from ..foundations.tokens import collate
-from ..foundations.training import Round, Rows, Trainer, batches_by_length, with_progress
+from ..foundations.training import Round, Rows, Trainer, predict_in_batches, prediction_batches
 
 # %% ../../nbs/22_maskers.ipynb #84a0ae08
 Chances = NDArray[np.float64]
@@ -87,10 +87,14 @@ class LearnedMasker(Masker, ABC):
     @torch.no_grad()
     def chances(self, windows: Sequence[Window], runtime: Runtime) -> list[Chances]:
         self.eval()
-        chances: dict[int, Chances] = {}
-        for rows in with_progress(batches_by_length(self.lengths(windows), 32), "masking", runtime):
+
+        def propose(rows: Rows) -> list[Chances]:
             with runtime.autocast():
-                proposed = self.propose([windows[row] for row in rows])
+                return self.propose([windows[row] for row in rows])
+
+        batches = prediction_batches(self.lengths(windows), runtime)
+        chances: dict[int, Chances] = {}
+        for rows, proposed in predict_in_batches(propose, batches, "masking", runtime):
             for row, p in zip(rows, proposed, strict=True):
                 chances[row] = p * self.max_rate / max(p.sum() / max(len(p), 1), self.max_rate)
         return [chances[row] for row in range(len(windows))]

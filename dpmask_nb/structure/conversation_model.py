@@ -26,7 +26,7 @@ from ..foundations.checkpoints import Checkpoint, Scores, run_rounds, single_rou
 from ..foundations.devices import Runtime, seeded
 from ..foundations.model import Model, S
 from ..foundations.storage import Bundle
-from ..foundations.training import AveragingTrainer, Round, Rows, get_weights, set_weights, with_progress
+from ..foundations.training import AveragingTrainer, Round, Rows, get_weights, predict_in_batches, set_weights
 from dpmask_nb.structure.sequences import (
     FIRST,
     NEW_SPEAKER,
@@ -188,11 +188,13 @@ class ConversationModel(Model[Any]):
     ) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
         probabilities, chosen = np.empty((len(table.turns), len(labels))), np.empty(len(table.turns), dtype=np.int64)
         network.eval()
-        for numbers in with_progress(table.whole_dialogues(), "predicting", self.runtime):
-            dialogues = [table.dialogues[number] for number in numbers]
-            marginals, paths = (
-                found.cpu().numpy() for found in network.decode(table.batch(dialogues, self.runtime.device))
-            )
+        runtime = self.runtime
+
+        def decode(dialogues: list[Rows]) -> list[NDArray[Any]]:
+            return [found.cpu().numpy() for found in network.decode(table.batch(dialogues, runtime.device))]
+
+        batches = [[table.dialogues[number] for number in numbers] for numbers in table.whole_dialogues()]
+        for dialogues, (marginals, paths) in predict_in_batches(decode, batches, "predicting", runtime):
             for b, rows in enumerate(dialogues):
                 probabilities[rows], chosen[rows] = marginals[b, : len(rows)], paths[b, : len(rows)]
         return probabilities / probabilities.sum(1, keepdims=True), chosen

@@ -10,9 +10,8 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
-from tqdm import tqdm
-
 from ..errors import InputError
+from ..progress import tracked
 
 # %% ../../nbs/34_words.ipynb #7349aac5
 @cache
@@ -58,9 +57,7 @@ def tag(texts: Sequence[str], tagger: Any, max_words: int, as_paper: bool, progr
     short = (" ".join("".join(ends(word, 100)) for word in ends(text.split(), max_words)) for text in distinct)
     documents = tagger.pipe((text.replace("’", "'") for text in short), batch_size=128)
     found = []
-    for document in tqdm(
-        documents, "tagging", len(distinct), leave=False, delay=2, mininterval=1, disable=not progress
-    ):
+    for document in tracked(documents, "tagging", len(distinct), "rows", show=progress):
         words = [Word(token.text, token.tag_ or token.pos_, token.ent_type_) for token in document]
         if as_paper:
             words = [word._replace(text=word.text.lower()) for word in words if word.text.strip(",!")]
