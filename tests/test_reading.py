@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 
 from dpmask_nb.data.columns import sheets_with_text
 from dpmask_nb.data.dialogues import sheets_to_turns
+from dpmask_nb.data.limits import decode
 from dpmask_nb.data.reading import read_turns
 from dpmask_nb.data.sheets import find_files, read_sheets
 from dpmask_nb.data.splits import leave_one_group_out
@@ -163,19 +164,52 @@ def test_an_honest_line_break_is_not_noticed(caplog):
     assert not caplog.records
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le", "utf-32"])
-def test_other_encodings_need_the_option(encoding):
-    path = save("a.csv", CLEAN, encoding)
-    with pytest.raises(InputError, match=r"a\.csv.*UTF-8.*encoding= or --encoding"):
-        read_turns(path)
-    assert rows(read_turns(path, encoding=encoding), "speaker", "text", "label") == EXPECTED
+@pytest.mark.parametrize(
+    ("encoding", "name", "said"),
+    [
+        *(
+            ("cp1252", "Windows-1252", said)
+            for said in ["I don\u2019t know", "At the café", "“Half” of it", "It costs £5"]
+        ),
+        ("cp1252", "Windows-1252", "¿Qué pasó con el niño?"),
+        ("mac-roman", "MacRoman", "Das Glas ist größer und kühlt später ab"),
+        ("cp1251", "Windows-1251", "Какая банка остыла первой?"),
+        ("shift-jis", "CP932", "どちらの瓶が先に冷えましたか"),
+        ("gbk", "GB18030", "哪个罐子先冷却。为什么"),
+        *((encoding, encoding, "At the café") for encoding in ["utf-16", "utf-16-le", "utf-16-be", "utf-32"]),
+    ],
+)
+def test_other_encodings_are_read_and_named(encoding, name, said, caplog):
+    path = save("a.csv", f"Speaker,Text,Code\r\nT,Tell us,ask\r\nAna,{said},tell\r\n", encoding)
+    assert read_turns(path, encoding=encoding)["text"].tolist() == ["Tell us", said] and not caplog.records
+    assert read_turns(path)["text"].tolist() == ["Tell us", said]
+    assert f"read as {name}.".lower() in caplog.text.lower()
+
+
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=30))
+def test_utf_8_is_never_taken_for_anything_else(said):
+    assert decode(f"text\n{said}".encode(), Path("a.csv")) == f"text\n{said}"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_one_accent_at_the_end_of_a_long_file(encoding):
+    content = "speaker,text\n" + "T,Which jar cooled first?\n" * 20_000 + "José,That one\n"
+    assert decode(content.encode(encoding), Path("a.csv")) == content
+
+
+def test_a_named_encoding_yields_only_to_a_byte_order_mark():
+    assert decode("Zoë".encode(), Path("a.csv"), "latin-1") == "ZoÃ«"
+    assert decode("Zoë".encode("utf-8-sig"), Path("a.csv"), "cp1252") == "Zoë"
+    with pytest.raises(InputError, match=r"a\.csv is not utf-8 text.*encoding= or --encoding"):
+        read_turns(save("a.csv", CLEAN, "cp1252"), encoding="utf-8")
 
 
 @pytest.mark.parametrize("name", ["a.txt", "a.csv", "a.tsv"])
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-8"])
 def test_excels_unicode_text_needs_no_option(name, encoding, caplog):
     turns = read_turns(save(name, "\ufeff" + QUIET["tabs"].replace("\n", "\r\n"), encoding))
-    assert rows(turns, "speaker", "text", "label") == EXPECTED and not caplog.records
+    assert rows(turns, "speaker", "text", "label") == EXPECTED
+    assert ("read as UTF-16" in caplog.text) == (encoding != "utf-8")
 
 
 def test_unknown_encoding():
