@@ -92,11 +92,12 @@ def home(tmp_path, monkeypatch):
     return tmp_path / "home"
 
 
-def test_keeps_only_the_wanted_files_and_shows_terms_and_progress(toy, server, tmp_path, caplog, capsys):
+def test_keeps_only_the_wanted_files_and_shows_terms_and_progress(toy, server, tmp_path, caplog, capsys, monkeypatch):
+    monkeypatch.setattr("dpmask_nb.progress.LINE_INTERVAL", 0)
     assert fetch(toy, tmp_path) == tmp_path / "toy"
     assert contents(tmp_path) == {f"toy/{name}": content for name, content in KEPT.items()}
     assert "Nobody 2025" in caplog.text and "CC0" in caplog.text
-    assert "toy: " in capsys.readouterr().err
+    assert f"toy: {len(server.body):,} bytes after" in capsys.readouterr().err
 
 
 def test_second_use_is_silent_and_makes_no_request(toy, server, home, caplog):
