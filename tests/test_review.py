@@ -37,6 +37,7 @@ def model():
 
 def sheet_for(turns, rows, codes=("a", "b"), out="review.xlsx"):
     chosen = pd.DataFrame({"predicted": codes[0], "probability": 0.5, "runner_up": codes[1]}, index=rows)
+    Path(out).unlink(missing_ok=True)
     write_review(review_table(as_turns(turns), chosen), codes, out)
 
 

@@ -6,11 +6,11 @@
 __all__ = ['label_files']
 
 # %% ../../nbs/73_labelling.ipynb #b8afa436
+import hashlib
 import os
-import unicodedata
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from itertools import chain, count
+from collections.abc import Callable, Sequence, Set
+from dataclasses import dataclass
+from itertools import chain, count, groupby
 from pathlib import Path
 from typing import Any
 
@@ -18,102 +18,118 @@ import pandas as pd
 
 from .chunks import forget_chunks, predict_in_chunks
 from .inputs import read_for
+from .outputs import Origin, check_replaceable, name_key, objection, scheme_marks, write_output
 from .workbooks import WORKBOOKS, WorkbookCopy
-from ..data.columns import Wanted
 from ..data.corrections import REASON
-from ..data.dialogues import sheet_names, sheets_to_turns, unused
+from ..data.dialogues import sheet_names, unused
 from ..data.sheets import Paths, find_files
 from ..data.tables import Sheet
-from ..errors import InputError, collected_notices, log
-from ..foundations.files import PathLike, check_writable, expanded, note_written, replacing, stamps, was_edited
+from ..errors import InputError, log
+from ..foundations.files import PathLike, check_writable, expanded, private_among, stamps
 from ..foundations.model import Model
 from ..models.named import load_model
 from dpmask_nb.running.writing import (
     FORMATS,
     NEW_COLUMNS,
     REVIEWED,
-    check_not_a_transcript,
     check_output,
     check_table_fits,
+    coded_file,
     is_among,
-    is_output,
     new_columns,
-    sheets_at,
-    write_coded,
 )
 
 # %% ../../nbs/73_labelling.ipynb #2f80e272
-def _talk_and_codes(sheets: Sequence[Sheet], names: Wanted) -> tuple[list[str], int]:
-    "The utterances of `sheets`, whatever their order, and how many have a code. `names` are the likely columns."
-    with collected_notices(), suppress(InputError):
-        turns, _ = sheets_to_turns(sheets, {"speaker": "", "dialogue": ""}, names)
-        return sorted(turns["text"]), int(turns["label"].notna().sum())
-    return [], 0
+def _identities(path: Path, folder: Path) -> list[str]:
+    "The ways to know the input at `path` again, from the `folder` of its copy."
+    real = path.resolve()
+    with real.open("rb") as file:
+        identities = [real.as_posix(), hashlib.file_digest(file, "sha256").hexdigest()]
+    if real.drive == folder.resolve().drive:
+        identities.append(Path(os.path.relpath(real, folder.resolve())).as_posix())
+    return identities
 
 
-def _has_new_codes(earlier: Sequence[Sheet], sheets: Sequence[Sheet], names: Wanted) -> bool:
-    if not earlier:
-        return False
-    (old_talk, old_codes), (talk, codes) = _talk_and_codes(earlier, names), _talk_and_codes(sheets, names)
-    return old_talk == talk and old_codes > codes
+def _origin(model: Model[Any], turns: pd.DataFrame, sheets: Sequence[Sheet], folder: Path) -> Origin:
+    "The origin of a file in `folder` that holds these `sheets`, whose rows are `turns`."
+    [path, *others] = {sheet.path for sheet in sheets}
+    marks = scheme_marks(model, shows_talk=True) | {"input_file": [] if others else _identities(path, folder)}
+    return Origin.of("labelled copy", turns, model.labels_, shows_talk=True, **marks)
 
 
-def _check_replaceable(out: Path, sheets: Sequence[Sheet], names: Wanted) -> None:
-    check_not_a_transcript(out, earlier := sheets_at(out, names.get("text")))
-    if _has_new_codes(earlier, sheets, names):
-        raise InputError(f"The output {out} holds codes that the input lacks. Choose another name, or delete it.")
-    if earlier and was_edited(out):
-        raise InputError(f"The output {out} has been edited since it was written. Choose another name, or delete it.")
+@dataclass
+class _Output:
+    "A file to write."
+
+    path: Path
+    sheets: Sequence[Sheet]
+    rows: slice  # of the turn table
+    origin: Origin
 
 # %% ../../nbs/73_labelling.ipynb #b1c41fed
-def _is_free(out: Path, sheets: Sequence[Sheet], inputs: Sequence[Path], names: Wanted) -> bool:
-    if not os.path.lexists(out):
-        return True
-    earlier = [] if out.is_dir() or is_among(out, inputs) else sheets_at(out, names.get("text"))
-    is_ours = bool(earlier) and all(map(is_output, earlier))
-    return is_ours and not was_edited(out) and not _has_new_codes(earlier, sheets, names)
+def _copy_names(first_sheets: Sequence[Sheet], table: bool) -> list[Path]:
+    "For the first sheet of each input, the path of its copy inside the output folder."
+    subfolders = [Path(sheet.relative_path).parent for sheet in first_sheets]
+    neighbours: dict[Path, list[Sheet]] = {}
+    for sheet, subfolder in zip(first_sheets, subfolders, strict=True):
+        neighbours.setdefault(subfolder, []).append(sheet)
+    names = {subfolder: iter(sheet_names(sheets)) for subfolder, sheets in neighbours.items()}
+    copies = []
+    for sheet, subfolder in zip(first_sheets, subfolders, strict=True):
+        suffix = sheet.path.suffix
+        if suffix.lower() not in FORMATS and (suffix.lower() != ".xlsm" or table):
+            suffix = ".xlsx"
+        stem = next(names[subfolder]).replace("/", "-").removesuffix(suffix)
+        copies.append(subfolder / f"{stem}{suffix}")
+    return copies
+
+# %% ../../nbs/73_labelling.ipynb #16e06f60
+def _free_name(wanted: Path, origin: Origin, source: Path, taken: Set[str]) -> Path:
+    "`wanted`, or the first name like it that is not `taken` and loses nothing."
+    is_beside = is_among(wanted.parent, [source.parent])
+    endings = chain([] if is_beside else [""], ["-coded"], (f"-coded-{n}" for n in count(2)))
+    names = (wanted.with_stem(wanted.stem + ending) for ending in endings)
+    free = next(name for name in names if _key(name) not in taken and not objection(name, origin))
+    if not is_beside and not free.exists() and free != wanted and (why := objection(wanted, origin)):
+        log.warning(f"{wanted} {why}, so it is kept. The copy of {source} is {free.name}.")
+    return free
 
 
-def _in_folder(sheets: Sequence[Sheet], folder: Path, table: bool, names: Wanted) -> dict[Path, list[Sheet]]:
-    "The name of each input's copy, with its sheets."
-    by_input: dict[Path, list[Sheet]] = {}
-    for sheet in sheets:
-        by_input.setdefault(sheet.path, []).append(sheet)
-    outputs, taken, inputs = {}, set(), list(by_input)
-    for path, name in zip(inputs, sheet_names([own[0] for own in by_input.values()]), strict=True):
-        is_kept = path.suffix.lower() in FORMATS or (path.suffix.lower() == ".xlsm" and not table)
-        suffix = path.suffix if is_kept else ".xlsx"
-        stem = name.replace("/", "-").removesuffix(suffix)
-        for ending in chain(["", "-coded"], (f"-coded-{n}" for n in count(2))):
-            out = folder / f"{stem}{ending}{suffix}"
-            key = unicodedata.normalize("NFC", out.name).casefold()
-            if key not in taken and _is_free(out, by_input[path], inputs, names):
-                break
-        taken.add(key)
-        outputs[out] = by_input[path]
+def _key(path: Path) -> str:
+    return name_key(os.path.realpath(path))
+
+
+def _in_folder(
+    model: Model[Any], sheets: Sequence[Sheet], turns: pd.DataFrame, folder: Path, table: bool
+) -> list[_Output]:
+    "A copy of each input."
+    by_input = [list(own) for _, own in groupby(sheets, key=lambda sheet: sheet.path)]
+    taken = {_key(own[0].path) for own in by_input}
+    outputs, start = [], 0
+    for own, name in zip(by_input, _copy_names([own[0] for own in by_input], table), strict=True):
+        rows = slice(start, start := start + sum(map(len, own)))
+        origin = _origin(model, turns[rows], own, (folder / name).parent)
+        path = _free_name(folder / name, origin, own[0].path, taken)
+        taken.add(_key(path))
+        outputs.append(_Output(path, own, rows, origin))
     return outputs
 
 # %% ../../nbs/73_labelling.ipynb #d3ae08e1
-def _writer(
+def _renderer(
     sheets: Sequence[Sheet], out: Path, table: bool, verbatim: bool, reviewed: bool
-) -> Callable[[pd.DataFrame], None]:
-    "Check that `sheets` can be written to `out`, and return what writes them once they have predictions."
+) -> Callable[[pd.DataFrame], bytes]:
+    "Check that `sheets` can be written to `out`, and return what makes the file once they have predictions."
     inputs = {sheet.path for sheet in sheets}
     wants_copy = not table and out.suffix.lower() in WORKBOOKS and any(p.suffix.lower() in WORKBOOKS for p in inputs)
     if wants_copy and len(inputs) == 1:
         blank = pd.Series(index=range(sum(len(sheet) for sheet in sheets)), dtype=float)
         workbook = WorkbookCopy(sheets, out, new_columns(sheets, *[blank] * (3 + reviewed)).columns.tolist())
 
-        def write_copy(coded: pd.DataFrame) -> None:
-            content = workbook.filled(new_columns(sheets, *(column for _, column in coded.items())))
-            with replacing(out) as temporary:
-                temporary.write_bytes(content)
+        return lambda coded: workbook.filled(new_columns(sheets, *(column for _, column in coded.items())))
 
-        return write_copy
-
-    def write_table(coded: pd.DataFrame) -> None:
+    def as_table(coded: pd.DataFrame) -> bytes:
         predicted, probability, runner_up = (coded[name] for name in NEW_COLUMNS)
-        write_coded(
+        return coded_file(
             sheets, predicted, probability, out, runner_up=runner_up, reviewed=coded.get(REVIEWED), verbatim=verbatim
         )
 
@@ -122,7 +138,7 @@ def _writer(
     if wants_copy:
         log.warning(f"{out} will be one plain table. To keep each workbook's formatting, give a folder as the output.")
     check_table_fits(sheets, out)
-    return write_table
+    return as_table
 
 
 def _is_folder(out: PathLike) -> bool:
@@ -165,20 +181,21 @@ def label_files(
     sheets, turns = read_for(model, paths, {"label": ""} | reading)
     turns = turns[: sum(map(len, sheets))]  # without a review's excerpts, which belong to no file
     reviewed = turns["label"].where(turns[REASON] != "") if REASON in turns and turns["label"].notna().any() else None
-    names = {role: name for role in ("text", "label") if (name := reading.get(role) or model._columns.get(role))}
-    if not to_folder:
-        _check_replaceable(target, sheets, names)
-    outputs = _in_folder(sheets, target, table, names) if to_folder else {target: sheets}
-    writers = [_writer(own, path, table, verbatim, reviewed is not None) for path, own in outputs.items()]
+    if to_folder:
+        outputs = _in_folder(model, sheets, turns, target, table)
+    else:
+        outputs = [_Output(target, sheets, slice(None), _origin(model, turns, sheets, target.parent))]
+    for output in outputs:
+        check_replaceable(output.path, output.origin)
+    renderers = [_renderer(output.sheets, output.path, table, verbatim, reviewed is not None) for output in outputs]
     if changed := [path for path in before if stamps(path) != before[path]]:
         raise InputError(f"{changed[0]} changed while it was being read. Run the same command again.")
-    coded, end = predict_in_chunks(model, turns, unfinished), 0
+    coded = predict_in_chunks(model, turns, unfinished)
     coded = coded if reviewed is None else coded.assign(**{REVIEWED: reviewed})
-    for write, (path, own) in zip(writers, outputs.items(), strict=True):
-        start, end = end, end + sum(len(sheet) for sheet in own)
-        write(coded.iloc[start:end])
-        note_written(path)
+    for output, render in zip(outputs, renderers, strict=True):
+        sources = private_among(sheet.path for sheet in output.sheets)
+        write_output(output.path, render(coded[output.rows]), output.origin, sources)
     forget_chunks(unfinished)
     result = _beside(turns, coded)
-    result.attrs["written"] = [str(path) for path in outputs]
+    result.attrs["written"] = [str(output.path) for output in outputs]
     return result

@@ -7,14 +7,16 @@ __all__ = ['AFTER', 'SUGGESTED', 'RUNNER_UP', 'review_table', 'write_review', 'o
            'check_review_output']
 
 # %% ../../nbs/92_review_sheets.ipynb #ee35c30b
+import io
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xlsxwriter
 
+from ..coding.outputs import Origin, check_replaceable, write_output
 from ..data.codebooks import settle_codes
 from dpmask_nb.data.corrections import (
     ANSWER,
@@ -31,7 +33,7 @@ from ..data.sheets import Paths, read_sheets
 from ..data.tables import Sheet
 from ..data.turns import as_turns
 from ..errors import InputError, collected_notices
-from ..foundations.files import PathLike, check_writable, expanded, note_written, replacing, was_edited
+from ..foundations.files import PathLike, expanded
 
 # %% ../../nbs/92_review_sheets.ipynb #72a0b3cb
 AFTER, SUGGESTED, RUNNER_UP = "Said after", "Suggested code", "Runner-up"
@@ -120,20 +122,23 @@ def _fill(book: Any, table: pd.DataFrame, codes: int) -> None:
     page.freeze_panes(1, 0)
 
 
-def write_review(table: pd.DataFrame, codes: Sequence[str], out: PathLike) -> None:
+def write_review(
+    table: pd.DataFrame,
+    codes: Sequence[str],
+    out: PathLike,
+    origin: Origin | None = None,
+    sources: Collection[PathLike] = (),
+) -> None:
     "Save `table` as a review sheet, with a drop-down of the `codes`."
-    with (
-        replacing(out) as temporary,
-        temporary.open("wb") as file,
-        xlsxwriter.Workbook(file, {"in_memory": True}) as book,
-    ):
+    buffer = io.BytesIO()
+    with xlsxwriter.Workbook(buffer, {"in_memory": True}) as book:
         _fill(book, table, len(codes))
         page = book.add_worksheet("Codes")
         for column, (width, cells) in enumerate([(36, ["Code", *codes]), (110, ["How to review", *_HELP])]):
             page.set_column(column, column, width)
             for row, cell in enumerate(cells):
                 page.write_string(row, column, cell, None if row else book.add_format({"bold": True}))
-    note_written(out)
+    write_output(out, buffer.getvalue(), origin or Origin("review sheet"), sources)
 
 # %% ../../nbs/92_review_sheets.ipynb #69df3b33
 def open_review(path: PathLike) -> tuple[Sheet, list[str]]:
@@ -153,17 +158,8 @@ def apply_review(turns: pd.DataFrame, paths: Paths) -> pd.DataFrame:
     return settle_codes(apply_answers(as_turns(turns), [answer for sheet in reviews for answer in answers(sheet)]), {})
 
 # %% ../../nbs/92_review_sheets.ipynb #1fb93ef8
-def check_review_output(out: PathLike) -> None:
+def check_review_output(out: PathLike, origin: Origin | None = None) -> None:
     "Raise `InputError` unless a review sheet can be written to `out` without losing anything."
     if expanded(out).suffix.lower() != ".xlsx":
         raise InputError(f"A review sheet is a workbook, for its drop-down. End the name {out} with .xlsx.")
-    check_writable(out)
-    try:
-        with collected_notices():
-            begun = expanded(out).exists() and (
-                expanded(out).is_dir() or was_edited(out) or bool(answers(open_review(out)[0]))
-            )
-    except InputError:
-        begun = True
-    if begun:
-        raise InputError(f"{out} already exists, and may hold your work. Give another name, such as review-2.xlsx.")
+    check_replaceable(out, origin)

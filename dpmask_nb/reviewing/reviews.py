@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..coding.outputs import Origin, scheme_marks
 from ..data.codes import spelt_like
 from ..data.corrections import REASON
 from ..data.turns import as_turns, is_codable, is_coded
@@ -100,12 +101,13 @@ def review(
     model._check_fitted()
     turns, folder = as_turns(turns).reset_index(drop=True), Path(f"{expanded(out).resolve()}.folds")
     turns["label"] = spelt_like(turns["label"], model.labels_)
+    origin = Origin.of("review sheet", turns, model.labels_, shows_talk=True, **scheme_marks(model, shows_talk=True))
+    check_review_output(out, origin)
     chosen = pd.concat([_uncertain(model, turns, rows, seed), _disputed(model, turns, disputed, quick, folder, seed)])
     if chosen.empty:
         shutil.rmtree(folder, ignore_errors=True)
         raise InputError("There is nothing to review: no uncoded row was chosen, and no code is disputed.")
-    check_review_output(out)  # someone may have begun the old sheet meanwhile
     codes = sorted({*model.labels_, *turns["label"][is_coded(turns)]}, key=str.casefold)
-    write_review(table := review_table(turns, chosen), codes, out)
+    write_review(table := review_table(turns, chosen), codes, out, origin)
     shutil.rmtree(folder, ignore_errors=True)
     return table
