@@ -144,23 +144,6 @@ def _difference(proof: Proof, origin: Origin) -> str | None:
 # %% ../../nbs/70a_outputs.ipynb #c38f3398
 PROOFS = ".dpmask"
 _OPEN, _CLOSE = b"<!-- dpmask-proof ", b" -->\n"
-_ZIP_END, _ZIP_END_SIZE = b"PK\x05\x06", 22  # an archive's last record, which ends with the length of its comment
-
-
-def _with_proof(content: bytes, proof: Proof, path: Path) -> bytes | None:
-    "`content` with `proof` inside it, if its format has room."
-    comment = _OPEN + proof.model_dump_json().encode() + _CLOSE
-    if content[-_ZIP_END_SIZE:].startswith(_ZIP_END):
-        return content[:-2] + len(comment).to_bytes(2, "little") + comment
-    return content + comment if path.suffix.lower() in (".html", ".htm") else None
-
-
-def _without_proof(stored: bytes) -> tuple[bytes, bytes]:
-    "The content that `_with_proof` was given, and the proof's JSON."
-    content, _, comment = stored.rpartition(_OPEN)
-    if content[-_ZIP_END_SIZE:].startswith(_ZIP_END):
-        content = content[:-2] + bytes(2)
-    return content, comment.removesuffix(_CLOSE)
 
 
 def name_key(name: str) -> str:
@@ -184,7 +167,10 @@ def _read_proof(path: Path) -> Proof | str:
     "The proof that the file at `path` is an unedited output, or else what is wrong."
     stored = path.read_bytes()
     beside = _proof_path(path, hashlib.sha256(stored).hexdigest())
-    content, text = (stored, beside.read_bytes()) if beside.is_file() else _without_proof(stored)
+    if beside.is_file():
+        content, text = stored, beside.read_bytes()
+    else:
+        content, _, text = stored.removesuffix(_CLOSE).rpartition(_OPEN)
     with suppress(ValidationError):
         proof = Proof.model_validate_json(text)
         if proof.version > PROOF_VERSION:
@@ -218,16 +204,17 @@ def check_replaceable(path: PathLike, origin: Origin | None = None) -> None:
 def write_output(path: PathLike, content: bytes, origin: Origin, sources: Collection[PathLike] = ()) -> None:
     "Write `content` and its proof to `path`, if the rule allows. It is as private as the files `sources`."
     proof, target = Proof.of(content, origin), expanded(path).resolve()
-    inside, beside = _with_proof(content, proof, target), _proof_path(target, proof.sha256)
+    text, beside = proof.model_dump_json().encode(), _proof_path(target, proof.sha256)
+    is_page = target.suffix.lower() in (".html", ".htm")
     with unwinding_on_signals(), ExitStack() as undo:
         with replacing(path, sources) as temporary:
-            temporary.write_bytes(inside or content)
+            temporary.write_bytes(content + _OPEN + text + _CLOSE if is_page else content)
             check_replaceable(path, origin)
-            if inside is None:
+            if not is_page:
                 if not beside.exists():
                     undo.callback(_forget, beside)
                 with replacing(beside, sources, like=target) as file:
-                    file.write_text(proof.model_dump_json() + "\n", encoding="utf-8")
+                    file.write_bytes(text)
         undo.pop_all()
         for earlier in set(_proofs_beside(target)) - {beside}:
             _forget(earlier)
