@@ -77,16 +77,17 @@ def test_the_interval_widens_when_errors_gather_in_dialogues():
     assert gathered > 3 * spread
 
 
-@pytest.mark.parametrize("skill", [0.6, 0.64])
+@pytest.mark.parametrize("skill", [0.56, 0.6])  # worlds with codes on both sides of the bar
 def test_a_code_near_the_bar_seldom_gets_the_wrong_verdict(skill):
-    rng, wrong = np.random.default_rng(0), []
+    rng, wrong, wrong_by_estimate = np.random.default_rng(0), [], []
     world = toy_codings(2000, 100, skill, rng)
     good = {code: cohen_kappa_score(world["truth"] == code, world["predicted"] == code) >= 0.6 for code in range(6)}
     for _ in range(40):
         study = toy_codings(8, 100, skill, rng)
         for row in agreement(study["truth"], study["predicted"], study["group"], draws=200)[1:].itertuples():
             wrong.append(verdict(row.rows, row.low, row.high) == (WEAK if good[row.code] else TRUSTED))
-    assert set(good.values()) == {True, False} and np.mean(wrong) <= 0.025
+            wrong_by_estimate.append((row.kappa >= 0.6) != good[row.code])
+    assert set(good.values()) == {True, False} and np.mean(wrong) <= 0.025 and np.mean(wrong_by_estimate) > 0.15
 
 
 @pytest.mark.parametrize(
@@ -187,7 +188,11 @@ def test_periods(starts, unit, expected):
 
 @pytest.mark.parametrize(
     "header",
-    ["Coder 2", "Second coder", "RATER2", "Coder B", "2nd annotator's code", "Code (coder #2)", "rater_2_label"],
+    [
+        *["Coder 2", "Second coder", "RATER2", "Coder B", "2nd annotator's code", "Code (coder #2)", "rater_2_label"],
+        *["Rater B", "coderb", "Rater2Code", "secondcoder", "Talk move (Coder II)", "Reliability coder"],
+        *["Secondary coder", "2ND RATER", "Teacher Tag - annotator 02", "Coder 2 (Ben)"],
+    ],
 )
 def test_a_second_coder_is_found_by_usual_names(header):
     turns = as_turns(pd.DataFrame({"text": "hm", "label": ["Press on", "tell"], header: [" presson", "TELL"]}))
@@ -197,7 +202,11 @@ def test_a_second_coder_is_found_by_usual_names(header):
 
 @pytest.mark.parametrize(
     "header",
-    ["Code 2", "label_2", "2nd code", "Second label", "Code B", "Coding 2", "Secondary code", "Coder 1 code 2"],
+    [
+        *["Code 2", "label_2", "2nd code", "Second label", "Code B", "Coding 2", "Secondary code", "Coder 1 code 2"],
+        *["Code2", "Subcode", "code_b", "Code.1", "Coder 2 subcode", "Coder2Code2", "Rater B secondary code"],
+        *["Coder behaviour", "Coder 21", "Encoder 2", "Coder 1"],
+    ],
 )
 def test_a_second_code_is_a_second_coder_only_if_it_is_named(header):
     turns = as_turns(pd.DataFrame({"text": "hm", "label": ["ask", "tell"], header: ["tell", "ask"]}))

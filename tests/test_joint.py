@@ -174,7 +174,7 @@ def test_folds_start_cold_if_the_source_saw_their_rows_or_is_gone(moved, model, 
         for name, recipe in [("warm", warm), ("cold", dp.make_model("default", **brief))]
     )
     pd.testing.assert_frame_equal(ours.tables["agreement"], cold.tables["agreement"])
-    assert "did not start from source" in ours.summary and "(started from source, rounds 1" in ours.methods
+    assert "did not start from source" in ours.summary and "(started from [name withheld], rounds 1" in ours.methods
     dp.review(warm, turns, tmp_path / "review.xlsx")
     assert "did not start from source" in caplog.text and "No coded row could be checked" not in caplog.text
 
@@ -191,7 +191,9 @@ def test_a_setting_that_can_change_nothing_is_named(model, quick, tmp_path, capl
 
 
 def test_the_methods_paragraph_names_no_setting_that_was_left_open(quick, tmp_path):
-    found = dp.report(TRAIN[:40], tmp_path / "report.html", folds=2, **quick | {"rounds": None, "epochs": 1})
+    found = dp.report(
+        TRAIN[:40], tmp_path / "report.html", folds=2, identify=True, **quick | {"rounds": None, "epochs": 1}
+    )
     assert f"(backbone {quick['backbone']}, seed 0)" in found.methods
 
 

@@ -1,6 +1,8 @@
 """The report from end to end, with real models, and its page in a real browser."""
 
 import base64
+import hashlib
+import html
 import io
 import json
 import os
@@ -21,8 +23,10 @@ from dpmask_nb.evidence.reporting import report
 from dpmask_nb.foundations.checkpoints import Checkpoint
 from dpmask_nb.foundations.toys import toy_turns
 from dpmask_nb.models.named import ADDED
+from dpmask_nb.running.cli import main
 
 FIXTURES = Path(__file__).parent / "fixtures"
+CODING = Path(__file__).parent / "inputs/coding"
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 SVM = {"model": "svm", "folds": 2, "progress": False}
 
@@ -77,6 +81,17 @@ def kappa(found):
     return found.tables["agreement"]["kappa"][0]
 
 
+def downloads(page):
+    links = re.findall(r'download="(\w+)\.csv"[^>]*base64,([^"]*)"', Path(page).read_text(encoding="utf-8"))
+    return {name: base64.b64decode(content).decode("utf-8-sig") for name, content in links}
+
+
+def all_of(page):
+    "The page's source, with its entities and everything in base64 decoded."
+    source = Path(page).read_text(encoding="utf-8")
+    return html.unescape(re.sub(r'base64,([^"]*)', lambda link: base64.b64decode(link[1]).decode("utf-8-sig"), source))
+
+
 def test_it_scores_what_plain_fits_predict(three):
     second = three["label"].str.upper().mask(three.index % 5 == 0, "other").where(three.index < 140)
     found = report(three.assign(**{"Coder 2": second}), **SVM)
@@ -95,9 +110,9 @@ def test_it_scores_what_plain_fits_predict(three):
     )
     assert np.allclose(shares["counted"], pool) and np.allclose(shares["corrected"], (pool + true - ours).clip(0))
     assert f"κ was {kappa(found):.2f}" in found.methods and "2-fold" in found.methods
-    links = dict(re.findall(r'download="(\w+)\.csv"[^>]*base64,([^"]*)"', found.path.read_text(encoding="utf-8")))
+    links = downloads(found.path)
     assert links.keys() == found.tables.keys()
-    confusion = pd.read_csv(io.BytesIO(base64.b64decode(links["confusion"])), index_col=0)
+    confusion = pd.read_csv(io.StringIO(links["confusion"]), index_col=0)
     expected = pd.crosstab(three["label"], predicted).reindex_like(confusion).fillna(0)
     assert (confusion == expected).all(axis=None)
 
@@ -172,7 +187,16 @@ def test_stored_digests_and_folds_still_open():
     assert fold["predicted"] == ["ask", "tell", "ask"] and fold["words"][0] == ["ask", "why", 2, 0.125]
 
 
-@pytest.mark.parametrize("change", [{"version": 2}, {"probability": [0.5]}, {"predicted": [1, 2, 3]}, {"words": [1]}])
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"version": 2},
+        {"probability": [0.5]},
+        {"predicted": [1, 2, 3]},
+        {"predicted": [None, "ask", "ask"]},
+        {"words": [1]},
+    ],
+)
 def test_a_damaged_fold_is_fitted_again(change, caplog):
     Path("fold.json").write_text(json.dumps(json.loads((FIXTURES / "evidence/fold.json").read_text()) | change))
     assert fits.read_fold(Path("fold.json"), 3) is None and "fitted again" in caplog.text
@@ -227,7 +251,7 @@ def test_quick_names_its_stand_in_and_samples_a_large_pool(monkeypatch):
     monkeypatch.setattr(reporting, "QUICK_ROWS", 100)
     found = report(toy_turns(40), uncoded=toy_turns(500, seed=1)[["text"]], quick=True, folds=2, progress=False)
     assert "svm stands in for joint" in found.summary and "a random 100 of the 500" in found.summary
-    assert "stand-in for joint" in found.methods and list(Path().iterdir()) == [found.path]
+    assert "stand-in for joint" in found.methods and set(Path().iterdir()) == {found.path, found.key}
 
 
 @pytest.mark.training
@@ -284,6 +308,98 @@ def test_the_smallest_held_out_tables_give_a_page(rows, svm):
     )
 
 
+def test_a_teachers_transitions_step_over_the_students_turns():
+    assert main(["report", str(CODING / "ire.csv"), "--only-speaker", "T", "--model", "svm", "--quick"]) == 0
+    steps = pd.read_csv(io.StringIO(downloads("report.html")["transitions"]), index_col=0)
+    assert steps.loc["ask", "evaluate"] == 30 and steps.loc["evaluate", "ask"] == 27
+    assert "did not cover 30 other utterances" in all_of("report.html")
+
+
+def test_a_secondary_code_is_no_second_coder():
+    turns = dp.read_turns(CODING / "secondary_code.csv", label="Code").groupby("dialogue").head(40)
+    assert "second_coder" not in report(turns, **SVM).tables and "second coder" not in all_of("report.html")
+    assert "second coder, in “Code 2”" in report(turns, second_coder="Code 2", **SVM).summary
+
+
+def test_a_second_coders_copy_of_a_lesson_counts_only_as_a_second_coder():
+    toy = toy_turns(60)
+    theirs = toy["label"][:20].mask(toy.index[:20] % 4 == 0, "ask")
+    copy = toy[:20].assign(dialogue=toy["dialogue"][:20] + " again", label=theirs, codable=False)
+    both = report(pd.concat([toy.assign(codable=True, **{"Second coder": theirs}), copy]), "both.html", **SVM)
+    coders = both.tables["second_coder"].iloc[0]
+    assert coders["rows"] == 20 and coders["kappa_coders"] == pytest.approx(
+        cohen_kappa_score(toy["label"][:20], theirs)
+    )
+    assert all(table.equals(both.tables[name]) for name, table in report(toy, **SVM).tables.items())
+    assert "repeat" not in both.summary and "did not cover" not in both.methods
+
+
+def planted(mark):
+    "Coded and uncoded tables that call for every caution with a name in it. Each name and word holds `mark`."
+    toy = toy_turns(80)
+    toy = toy.assign(
+        dialogue=f"{mark}lesson " + toy["dialogue"],
+        speaker=[f"{mark}speaker{'zyx'[n % 3]}" for n in toy.index],
+        text=toy["text"] + f" {mark}word",
+        start=f"{mark}time",
+        **{
+            f"{mark}school": [f"{mark}school {n // 20}" for n in toy.index],
+            f"Coder 2 ({mark}coder)": toy["label"].mask(toy.index == 45, f"ask {mark}comment?"),
+        },
+    )
+    turns = pd.concat([toy, toy[70:].assign(dialogue=f"{mark}copy", **{f"{mark}school": "new"})], ignore_index=True)
+    return turns, toy[60:70].assign(dialogue=f"{mark}repeat", label=None)
+
+
+@pytest.mark.training
+def test_no_name_path_or_word_is_on_the_page_or_in_a_download(quick):
+    turns, uncoded = planted("qzx")
+    brief = quick | {"backbone": shutil.copytree(quick["backbone"], "qzxbackbone"), "rounds": 1, "epochs": 1}
+    namesake = toy_turns(10, seed=3).assign(dialogue=turns["dialogue"][30])
+    dp.make_model(**brief).fit(pd.concat([turns[:20], namesake])).save("qzxmodel")
+    everywhere = {"qzxlesson", "qzxspeaker", "qzxword", "qzxcoder", "qzxcomment", "qzxrepeat"}
+    cases = [
+        ({"model": "qzxmodel", "held_out": True, "progress": False}, {"qzxbackbone"}),
+        (brief | {"start_from": "qzxmodel", "group": "qzxschool", "folds": 2}, {"qzxmodel", "qzxschool", "qzxcopy"}),
+    ]
+    for number, (options, also) in enumerate(cases):
+        found = report(turns, f"qzxpage{number}.html", uncoded=uncoded, **options)
+        text = all_of(found.path) + found.methods
+        assert "qzx" not in text.lower() and str(Path.cwd()) not in text and "words" not in downloads(found.path)
+        assert "qzxword" in set(found.tables["words"]["word"]) and "qzxrepeat" in found.summary
+        real = all_of(report(turns, found.path, uncoded=uncoded, identify=True, **options).path)
+        assert all(name in real for name in everywhere | also)
+
+
+def test_a_model_of_the_users_own_keeps_its_name_and_settings_off_the_page(counting):
+    dp.add_model("qzxmodel", lambda seed, token, depth: counting(seed))
+    try:
+        for quick in False, True:
+            options = {"token": {"user": "qzxuser"}, "depth": 7, "quick": quick, "progress": False}
+            text = all_of(report(toy_turns(40), model="qzxmodel", **options).path)
+            assert "qzx" not in text and "custom" in text and (quick or "depth 7" in text)
+    finally:
+        del ADDED["qzxmodel"]
+
+
+def test_the_key_leads_back_to_the_names_and_nothing_else_does():
+    turns, uncoded = planted("qzx")
+    found = report(turns, uncoded=uncoded, **SVM)
+    key = pd.read_csv(found.key, index_col="pseudonym")["stands_for"]
+    shown = pd.read_csv(io.StringIO(downloads(found.path)["by_speaker"]), index_col=0)
+    assert shown.index.tolist() == ["Speaker 1", "Speaker 2", "Speaker 3"] and str(found.key) in found.summary
+    assert shown.rename(index=key).to_dict() == found.tables["by_speaker"].to_dict()
+    assert key["Extra code 1"] == "ask qzxcomment?" and "“Extra code 1”" in all_of(found.path)
+    assert key[re.search("The uncoded rows of “(.*?)”", all_of(found.path))[1]] == "qzxrepeat"
+    assert not any(hashlib.sha256(name.encode()).hexdigest()[:8] in all_of(found.path) for name in key)
+
+    def renamed(table):  # spelt backwards, so that they sort in another order too
+        return table.assign(dialogue=table["dialogue"].str[::-1], speaker=table["speaker"].str[::-1])
+
+    assert all_of(report(renamed(turns), "other.html", uncoded=renamed(uncoded), **SVM).path) == all_of(found.path)
+    assert report(turns, "real.html", identify=True, **SVM).key is None and not Path("real.key.csv").exists()
+
+
 BOLD, SCRIPT = "<b id=x>bold</b>", "\"><script>console.error('ran')</script><img src=x.png>"
 
 
@@ -302,13 +418,13 @@ def many_codes(quick):
     speakers = [BOLD, SCRIPT] * 11 + [f"Speaker {n % 198}" for n in range(398)]
     turns = toy.assign(label=labels, speaker=speakers, dialogue=np.where(toy.index < 42, SCRIPT, toy.index // 42))
     turns = pd.concat([turns, turns[:42].assign(dialogue=BOLD)])
-    return report(turns.assign(**{BOLD: turns["label"].str.upper()}), second_coder=BOLD, **SVM)
+    return report(turns.assign(**{BOLD: turns["label"].str.upper()}), second_coder=BOLD, identify=True, **SVM)
 
 
 def two_codes(quick):
     toy = toy_turns(80).assign(speaker=SCRIPT, start="00:03:00.000", text=lambda t: t["text"] + " <b>why</b> <script>")
     turns = toy.assign(label=np.where(toy["label"] == "ask", BOLD, SCRIPT))
-    return report(turns, model=dp.make_model(**quick | {"rounds": 1}).fit(turns[:20]), held_out=True)
+    return report(turns, model=dp.make_model(**quick | {"rounds": 1}).fit(turns[:20]), held_out=True, identify=True)
 
 
 @pytest.mark.parametrize("make", [many_codes, two_codes])

@@ -15,7 +15,6 @@ import numpy as np
 import pandas as pd
 
 from .. import __version__, errors
-from ..data.overlap import digests, seen_before
 from .agreement import agreement
 from .calibration import calibration, left_to_model
 from .patterns import count_codes, predictability, transitions, word_table
@@ -41,7 +40,16 @@ class Run:
     second_coder: str | None = None
     sampled_from: int = 0  # the uncoded rows, if only a sample was coded
     words: list[list[Any]] | None = None
-    notes: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # cautions that name nobody and nothing
+    outside: int = 0  # rows that the scheme does not cover
+    unreadable_coded: int = 0
+    unreadable_uncoded: int = 0
+    left_out: int = 0  # coded rows of the dialogues in `trained_on`
+    trained_on: list[str] = field(default_factory=list)  # dialogues that a held-out report could not score
+    namesakes: list[str] = field(default_factory=list)  # dialogues with the name, but not the text, of a training one
+    copies: list[str] = field(default_factory=list)  # coded dialogues that repeat others
+    repeats: list[str] = field(default_factory=list)  # dialogues of the uncoded table that repeat coded ones
+    extra_codes: list[str] = field(default_factory=list)  # what only the second coder wrote
 
 # %% ../../nbs/86_findings.ipynb #1b3873d1
 BAR, MODERATE, FEW = 0.6, 0.4, 20
@@ -108,7 +116,7 @@ def make_tables(rows: pd.DataFrame, run: Run) -> Tables:
     tables["left_to_model"] = left_to_model(chances, right, scored["group"].to_numpy(), wanted)
     if (rows["pool"] & ~rows["uncertain"]).any():
         tables["prevalence"] = _shares(rows, scored, order)
-    speakers = count_codes(rows["speaker"], best, order)
+    speakers = count_codes(rows["speaker"], best, order).loc[rows["speaker"][best.notna()].unique()]
     tables["over_time"] = count_codes(rows["period"], best, order)
     tables["by_speaker"] = speakers.iloc[np.argsort(-speakers.sum(axis=1).to_numpy(), kind="stable")]
     tables["transitions"] = transitions(rows, best, order)
@@ -158,9 +166,47 @@ def _about_review(rows: pd.DataFrame, run: Run) -> list[str]:
     return notes
 
 
+def _about_dialogues(run: Run) -> list[str]:
+    notes = []
+    if run.trained_on:
+        notes.append(
+            f"The model was trained on {listed(run.trained_on)}. So {counted(run.left_out, 'coded row')} from there "
+            "had to be left out of every score."
+        )
+    if run.namesakes:
+        notes.append(
+            f"The model was trained on other text under the same name as {listed(run.namesakes)}. These rows are "
+            "scored. If they are another part of the same dialogue, the scores are too high."
+        )
+    if run.copies:
+        notes.append(
+            f"Some dialogues repeat the text of others: {listed(run.copies)}. No fold was trained on a copy of a "
+            "dialogue that it scored. But each copy is scored, which makes the intervals too narrow, so remove the "
+            "repeats."
+        )
+    if run.repeats:
+        notes.append(
+            f"The uncoded rows of {listed(run.repeats)} repeat coded ones. They are counted as uncoded too, and the "
+            "model may have learned them, which can bias prevalence."
+        )
+    return notes
+
+
+def _unreadable(run: Run, noun: str) -> str:
+    "How many rows the model could not read, such as `3 coded rows and 1 uncoded row`. Empty if there are none."
+    counts = {"coded": run.unreadable_coded, "uncoded": run.unreadable_uncoded}
+    return " and ".join(counted(count, f"{kind} {noun}") for kind, count in counts.items() if count)
+
+
 def cautions(rows: pd.DataFrame, run: Run) -> list[str]:
     "What a reader must know before quoting a figure."
-    scored, notes = rows[rows["truth"].notna()], [*run.notes, *_about_review(rows, run)]
+    scored = rows[rows["truth"].notna()]
+    notes = [*filter(None, [run.cold]), *run.notes, *_about_dialogues(run), *_about_review(rows, run)]
+    if unreadable := _unreadable(run, "row"):
+        notes.append(
+            f"The model cannot read the script of {unreadable}. Unreadable rows are left out of agreement, "
+            "prevalence and the patterns, so no figure here speaks for them."
+        )
     if run.stands_in_for:
         notes.insert(
             0,
@@ -183,18 +229,13 @@ def cautions(rows: pd.DataFrame, run: Run) -> list[str]:
             "in their dialogues than the uncoded rows. If talk changes as a dialogue goes on, kappa and the "
             "corrected prevalence may not hold for the uncoded rows."
         )
-    if len(again := (further := rows[rows["further"]])["name"][seen_before(further, digests(rows))]):
-        notes.append(
-            f"The uncoded rows of {listed(again)} repeat coded ones. They are counted as uncoded too, and the "
-            "model may have learned them, which can bias prevalence."
-        )
     if run.sampled_from:
         notes.append(
             f"To be quick, it coded a random {(rows['pool'] & ~rows['uncertain']).sum():,} of the "
             f"{run.sampled_from:,} uncoded rows. Prevalence and the patterns describe that sample."
         )
-    if strange := sorted(set(scored["second"].dropna()) - {*rows["label"].dropna(), *scored["truth"]}):
-        notes.append(f"Only the second coder used {listed(strange)}. Those rows count as disagreements.")
+    if run.extra_codes:
+        notes.append(f"Only the second coder used {listed(run.extra_codes)}. Those rows count as disagreements.")
     return notes
 
 # %% ../../nbs/86_findings.ipynb #0a6e665b
@@ -213,7 +254,7 @@ def _design(scored: pd.DataFrame, run: Run) -> str:
     size = f"{counted(len(scored), 'coded utterance')} from {counted(scored['dialogue'].nunique(), 'dialogue')}"
     if not run.folds:
         return f"The trained model was evaluated on {size}, held out from its training."
-    whole = "dialogue" if run.group == "dialogue" else f"value of “{run.group}”"
+    whole = {"dialogue": "dialogue", "group": "group of dialogues"}.get(run.group, f"value of “{run.group}”")
     return f"It was evaluated on {size} by {run.folds}-fold cross-validation that kept each {whole} in one fold."
 
 
@@ -225,6 +266,7 @@ def methods(rows: pd.DataFrame, tables: Tables, run: Run) -> str:
         shown = {"started from": PurePath(start).name} | shown | {"backbone": None}
     settings = ", ".join(f"{key} {value}" for key, value in shown.items() if value is not None)
     each = tables["agreement"].query("rows > 0")["kappa"].iloc[1:].dropna()
+    resampled = "whole dialogues" if run.group == "dialogue" else "whole groups of dialogues"
     parts = [
         f"Utterances were coded automatically with the model {run.model} of dpmask-nb {__version__}"
         + f" ({settings})" * bool(settings)
@@ -235,10 +277,13 @@ def methods(rows: pd.DataFrame, tables: Tables, run: Run) -> str:
         f"Cohen’s κ was {interval(overall)}.",
         f"For single codes, κ ran from {two_places(each.min())} to {two_places(each.max())}." * bool(len(each)),
         "Intervals for κ come from 1,000 bootstrap resamples of "
-        + ("stretches of the talk" if scored["group"].nunique() == 1 else "whole dialogues")
-        + f", grouped by “{run.group}”" * (run.group != "dialogue")
+        + ("stretches of the talk" if scored["group"].nunique() == 1 else resampled)
         + ", with a Student’s t correction for their number, and are no narrower than for independent utterances.",
     ]
+    if run.outside:
+        parts.append(f"The scheme did not cover {counted(run.outside, 'other utterance')}, used only as context.")
+    if unreadable := _unreadable(run, "utterance"):
+        parts.append(f"All figures leave out {unreadable} in a script that the model could not read.")
     if "second_coder" in tables:
         both = tables["second_coder"].iloc[0]
         parts.append(

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['FOLD_VERSION', 'Part', 'plan_folds', 'untrained', 'unspoilt', 'warnings_once', 'estimate_seconds', 'duration',
-           'read_fold', 'code_rows', 'say', 'fit_folds']
+           'read_fold', 'code_rows', 'say', 'fold_predictions', 'fit_folds']
 
 # %% ../../nbs/85_fits.ipynb #d15b9767
 import json
@@ -193,12 +193,10 @@ def read_fold(path: Path | None, rows: int) -> dict[str, Any] | None:
         return None
     with suppress(LookupError, TypeError, ValueError):
         fold = read_versioned(path, "fold", FOLD_VERSION)
-        chances, codes = (
-            np.array(fold["probability"], dtype=float),
-            [c for c in fold["predicted"] if isinstance(c, str)],
-        )
+        pairs = list(zip(fold["predicted"], fold["probability"], strict=True))
+        whole = all(isinstance(code, str) and 0 <= p <= 1 for code, p in pairs if (code, p) != (None, None))
         words = fold["words"] and [[str(c), str(w), int(n), float(total)] for c, w, n, total in fold["words"]]
-        if chances.shape == (len(codes),) == (rows,) and ((chances >= 0) & (chances <= 1)).all():
+        if whole and len(pairs) == rows:
             return fold | {"words": words, "seconds": float(fold["seconds"])}
     log.warning(f"{path} is damaged or from a later release, so that fold is fitted again.")
     return None
@@ -217,7 +215,8 @@ def _fit_fold(recipe: Model[Any], part: Part, path: Path | None) -> dict[str, An
             "version": FOLD_VERSION,
             "seconds": time.perf_counter() - start,
         }
-        fold |= {str(name): column.tolist() for name, column in code_rows(model, part.held).items()}
+        for name, column in code_rows(model, part.held).items():
+            fold[str(name)] = [None if pd.isna(value) else value for value in column]
         fold["words"] = word_chances(model, part.held, part.held["explained"])
         if path:
             with replacing(path) as temporary:
@@ -244,6 +243,15 @@ def _announce(model: Model[Any], parts: list[Part], finished: int) -> None:
         least, most, coding = estimate_seconds(model, parts)
         fits = f"{len(parts)} fit{'s' * (len(parts) > 1)} of {model.name} should take {duration(least, most)}"
         say(model, f"{fits}, and coding the rows {duration(coding, coding)}.")
+
+
+def fold_predictions(parts: list[Part], folds: list[dict[str, Any]]) -> pd.DataFrame:
+    "The `predicted` code and `probability` of each codable row, from the fold that held it out."
+    found = [
+        pd.DataFrame({key: fold[key] for key in ("predicted", "probability")}, part.held.index[part.held["codable"]])
+        for part, fold in zip(parts, folds, strict=True)
+    ]
+    return pd.concat(found).astype({"predicted": "str", "probability": float})
 
 
 def fit_folds(model: Model[Any], parts: list[Part], folder: Path | None) -> list[dict[str, Any]]:

@@ -83,8 +83,8 @@ def _accepted(scored: pd.DataFrame, cut_offs: pd.DataFrame, accuracy: float) -> 
     return list(scored["predicted"][scored["probability"] >= cut].value_counts(normalize=True).items())
 
 # %% ../../nbs/87_page.ipynb #70ac6274
-def render(rows: pd.DataFrame, tables: Tables, run: Run) -> str:
-    "The report, as HTML."
+def render(rows: pd.DataFrame, tables: Tables, run: Run, identified: bool) -> str:
+    "The report, as HTML. `identified` says whether what it is given holds real names."
     jinja = Environment(loader=PackageLoader("dpmask_nb.evidence", "."), autoescape=True, undefined=StrictUndefined)
     jinja.trim_blocks = jinja.lstrip_blocks = True
     jinja.filters |= {"percent": percent, "two": findings.two_places, "counted": findings.counted, "link": _link}
@@ -94,6 +94,7 @@ def render(rows: pd.DataFrame, tables: Tables, run: Run) -> str:
     return jinja.get_template("report.html").render(
         tables=tables,
         run=run,
+        identified=identified,
         findings=findings,
         order=order,
         headline=findings.headline(tables["agreement"].iloc[0], run),

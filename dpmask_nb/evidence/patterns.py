@@ -63,6 +63,8 @@ def word_chances(model: Model[Any], rows: pd.DataFrame, wanted: pd.Series) -> li
     if not (isinstance(model, JointModel) or isinstance(getattr(model, "masker_", None), LearnedMasker)):
         return None
     wanted = wanted & rows["text"].map(lambda text: bool(WORD.search(text)))
+    if wanted.any():
+        wanted[wanted] = model.can_read(rows[wanted])
     if not wanted.any():
         return []
     found = [

@@ -14,15 +14,17 @@ from typing import Any
 
 import pandas as pd
 
-from ..data.overlap import name_digest, seen_before
+from ..data.overlap import digests, name_digest, seen_before
+from ..data.speakers import Scope
 from ..data.turns import as_turns
 from ..errors import InputError, printable, unknown
 from . import findings
-from .findings import Run, counted, listed
-from .fits import code_rows, fit_folds, plan_folds, say, unspoilt
-from .page import render
+from .findings import Run, Tables, counted, listed
+from .fits import code_rows, fit_folds, fold_predictions, plan_folds, say, unspoilt
+from .page import as_csv, render
 from .patterns import periods, word_chances
-from .roles import assign_roles, find_second_coder, sample_pool
+from .privacy import pseudonyms_for, shareable
+from .roles import assign_roles, find_second_coder, sample_pool, without_unreadable
 from ..foundations.files import PathLike, check_writable, expanded, replacing
 from ..foundations.model import Model
 from ..models.named import build_model, list_models, load_model
@@ -53,6 +55,16 @@ def _check(out: PathLike, folds: int, accuracy: float, seed: int) -> None:
         if not isinstance(value, Integral) or value < least:
             raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}.")
 
+# %% ../../nbs/88_reporting.ipynb #0dae42dd
+def _in_scope(
+    model: Model[Any], turns: pd.DataFrame, uncoded: pd.DataFrame | None
+) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+    "Both tables, codable only where the scheme covers the speaker."
+    covers = Scope.of(turns).covers if model._scope == Scope() else model.covers
+    if uncoded is not None and len(uncoded := as_turns(uncoded)):
+        uncoded = uncoded.assign(codable=covers(uncoded))
+    return turns.assign(codable=covers(turns)), uncoded
+
 # %% ../../nbs/88_reporting.ipynb #9bbbac09
 def _trained_on(model: Model[Any], rows: pd.DataFrame) -> pd.Series:
     "For each row, whether the model trained or stopped on its dialogue. A further table is not looked at."
@@ -74,18 +86,10 @@ def _without_training_rows(model: Model[Any], rows: pd.DataFrame, run: Run) -> p
             "The model was trained on every one of these coded dialogues, so they cannot test it. Give it coded "
             "dialogues that it has not seen, or cross-validate by leaving out --held-out."
         )
-    if (left_out := rows[seen & scored]).size:
-        run.notes.append(
-            f"The model was trained on {listed(left_out['name'])}. So {counted(len(left_out), 'coded row')} from there "
-            "had to be left out of every score."
-        )
-    if namesakes := [
+    run.trained_on, run.left_out = list(rows["name"][seen & scored].unique()), int((seen & scored).sum())
+    run.namesakes = [
         name for name in rows["name"][scored & ~seen].unique() if name and name_digest(name) in model._seen
-    ]:
-        run.notes.append(
-            f"The model was trained on other text under the same name as {listed(namesakes)}. These rows are scored. "
-            "If they are another part of the same dialogue, the scores are too high."
-        )
+    ]
     if (seen & rows["uncertain"]).any():
         run.notes.append("The model was trained on rows from review, which may bias the correction of prevalence.")
     return rows.assign(truth=rows["truth"].mask(seen), explained=rows["explained"] & ~seen)
@@ -121,26 +125,32 @@ def _cross_validated(model: Model[Any], rows: pd.DataFrame, run: Run, folds: int
     parts = plan_folds(rows.assign(explained=rows["explained"] & (not run.fitted)), folds, run.seed, run.group)
     recipe, run.cold = unspoilt(model, rows)
     found, run.folds = fit_folds(recipe, parts, folder), len(parts)
-    if run.cold:
-        run.notes.append(run.cold)
     if run.settings.get("uncoded") and not rows["label"].notna().groupby(rows["dialogue"]).any().all():
         run.notes.append("The folds learned from no dialogue that is wholly uncoded, though your model may have.")
-    rows = rows.join(
-        pd.concat(
-            pd.DataFrame(
-                {key: fold[key] for key in ("predicted", "probability")}, part.held.index[part.held["codable"]]
-            )
-            for part, fold in zip(parts, found, strict=True)
-        )
-    )
-    if copies := [name for part in parts for name in part.copies]:
-        run.notes.append(
-            f"Some dialogues repeat the text of others: {listed(copies)}. No fold was trained on a copy of a dialogue "
-            "that it scored. But each copy is scored, which makes the intervals too narrow, so remove the repeats."
-        )
+    rows = rows.join(fold_predictions(parts, found))
+    run.copies = [name for part in parts for name in part.copies]
     if found[0]["words"] is not None:
         run.words = [entry for fold in found for entry in fold["words"]]
     return rows.assign(counted=_own_codes(model, rows, run) if run.fitted else rows["predicted"])
+
+# %% ../../nbs/88_reporting.ipynb #7bcb823a
+def _readable(rows: pd.DataFrame, run: Run) -> pd.DataFrame:
+    "`rows`, with no role for those that a model could not read. `run` takes their numbers."
+    uncoded = rows["pool"] & ~rows["uncertain"]
+    unreadable = (rows["pool"] | rows["truth"].notna()) & rows["predicted"].isna()
+    unreadable |= uncoded & rows["counted"].isna()
+    run.unreadable_coded = int((unreadable & ~uncoded).sum())
+    run.unreadable_uncoded = int((unreadable & uncoded).sum())
+    return without_unreadable(rows, unreadable)
+
+
+def _note_oddities(rows: pd.DataFrame, run: Run) -> None:
+    "Give `run` the uncoded dialogues that repeat coded ones, and the second coder's codes that are not the scheme's."
+    further = rows[rows["further"]]
+    run.repeats = list(further["name"][seen_before(further, digests(rows))].unique())
+    second = rows["second"][rows["truth"].notna()].dropna()
+    scheme = pd.concat([rows["label"], rows["truth"], rows["predicted"]]).dropna()
+    run.extra_codes = list(second[~second.isin(scheme)].unique())
 
 # %% ../../nbs/88_reporting.ipynb #c5c78fa0
 @dataclass(frozen=True, repr=False, eq=False)
@@ -148,15 +158,16 @@ class Report:
     "Where the page is, its tables, its methods paragraph, and a summary to print."
 
     path: Path
-    tables: dict[str, pd.DataFrame]
-    methods: str
-    summary: str
+    tables: dict[str, pd.DataFrame]  # with real names, and the masker's words
+    methods: str  # as on the page
+    summary: str  # with real names
+    key: Path | None  # the file of pseudonyms, if the page has them
 
     def __repr__(self) -> str:
         return self.summary
 
 
-def _summary(rows: pd.DataFrame, tables: findings.Tables, run: Run, out: PathLike) -> str:
+def _summary(rows: pd.DataFrame, tables: Tables, run: Run, out: PathLike, key: Path | None) -> str:
     overall, codes = tables["agreement"].iloc[0], tables["agreement"][1:]
     lines = [
         findings.headline(overall, run),
@@ -165,9 +176,41 @@ def _summary(rows: pd.DataFrame, tables: findings.Tables, run: Run, out: PathLik
     for verdict in findings.VERDICTS:
         if names := listed(codes["code"][codes["verdict"] == verdict], 8):
             lines.append(f"  {verdict.capitalize()}: {names}")
-    return "\n".join(map(printable, [*lines, *findings.cautions(rows, run), f"The report is in {os.fspath(out)}."]))
+    if "second_coder" in tables:
+        between = findings.interval(tables["second_coder"].iloc[0], "_coders")
+        lines.append(f"Kappa with the second coder, in “{run.second_coder}”, is {between}.")
+    lines += [*findings.cautions(rows, run), f"The report is in {os.fspath(out)}."]
+    if key:
+        lines.append(
+            f"It holds pseudonyms, and no text from the transcripts. Their key is in {key}: keep that private."
+        )
+    else:
+        lines.append("It holds real names, and may hold words from the transcripts. Check it before you share it.")
+    return "\n".join(map(printable, lines))
 
 
+def _model_and_run(
+    model: Model[Any], *, quick: bool, accuracy: float, seed: int, group: str, second_coder: str | None
+) -> tuple[Model[Any], Run]:
+    "The model to score, which in a quick report is the stand-in, and the record of the run."
+    stands_in_for = model.name if quick and model.name != STAND_IN else None
+    if stands_in_for:
+        model = build_model(STAND_IN, {"seed": seed, "progress": model.settings.progress})
+    run = Run(model.name, model.settings.model_dump(), float(accuracy), seed, group, second_coder=second_coder)
+    run.stands_in_for = stands_in_for
+    run.fitted = hasattr(model, "labels_")
+    return model, run
+
+
+def _quick_sample(rows: pd.DataFrame, run: Run) -> pd.DataFrame:
+    "The rows that a quick report reads."
+    uncoded = int((rows["pool"] & ~rows["uncertain"]).sum())
+    if uncoded <= QUICK_ROWS:
+        return sample_pool(rows, len(rows), run.seed)
+    run.sampled_from = uncoded
+    return sample_pool(rows, QUICK_ROWS, run.seed)
+
+# %% ../../nbs/88_reporting.ipynb #469ee0e6
 def report(
     turns: pd.DataFrame,  # coded rows, and any uncoded ones
     out: PathLike = "report.html",
@@ -180,30 +223,38 @@ def report(
     folds: int = 5,
     accuracy: float = 0.9,  # wanted of the rows that are left to the model
     quick: bool = False,  # let svm stand in for the model
+    identify: bool = False,  # put real names and the masker's words on the page, and write no key
     seed: int = 0,
     **settings: Any,  # of a model that is given by name
 ) -> Report:
-    "Write one web page on how far the model's codes can be trusted."
+    "Write one web page on how far the model's codes can be trusted, and beside it the key to its pseudonyms."
     _check(out, folds, accuracy, seed)
-    second_coder = find_second_coder(turns := as_turns(turns), second_coder)
     if held_out and quick:
         raise InputError("A held-out report fits nothing, so it has no quick form. Leave out --quick.")
-    rows, used = assign_roles(turns, uncoded, group, second_coder), _resolve(model, seed, settings)
-    if stands_in_for := used.name if quick and used.name != STAND_IN else None:
-        used = build_model(STAND_IN, {"seed": seed, "progress": used.settings.progress})
-    run = Run(used.name, used.settings.model_dump(), float(accuracy), seed, group, second_coder=second_coder)
-    run.stands_in_for, run.fitted = stands_in_for, hasattr(used, "labels_")
-    if held_out and not run.fitted:
+    used = _resolve(model, seed, settings)
+    if held_out and not hasattr(used, "labels_"):
         raise InputError("A held-out report scores a trained model. Give a saved model's folder (--model).")
+    turns, uncoded = _in_scope(used, as_turns(turns), uncoded)
+    second_coder = find_second_coder(turns, second_coder)
+    rows = assign_roles(turns, uncoded, group, second_coder)
+    used, run = _model_and_run(used, quick=quick, accuracy=accuracy, seed=seed, group=group, second_coder=second_coder)
+    run.outside = int((~rows["codable"] & rows["codable"].groupby(rows["dialogue"]).transform("any")).sum())
+    pseudonyms = pseudonyms_for(rows)
+    key = None if identify else expanded(out).with_suffix(".key.csv")
+
     rows["period"] = period = periods(rows)
-    if quick and (pool := int((rows["pool"] & ~rows["uncertain"]).sum())) > QUICK_ROWS:
-        rows, run.sampled_from = sample_pool(rows, QUICK_ROWS, seed), pool
-    elif quick:
-        rows = sample_pool(rows, len(rows), seed)
+    rows = _quick_sample(rows, run) if quick else rows
     folder = None if quick else Path(f"{expanded(out).resolve()}.folds")
     rows = _held_out(used, rows, run) if held_out else _cross_validated(used, rows, run, folds, folder)
+    _note_oddities(rows, run)
+    rows = _readable(rows, run)
     tables = findings.make_tables(rows, run)
     tables["over_time"].index.name = period.name
+
+    shown = (rows, tables, run) if identify else shareable(rows, tables, run, pseudonyms)
+    if key:
+        with replacing(key) as temporary:
+            temporary.write_text(as_csv(pseudonyms.key()), encoding="utf-8-sig", errors="replace", newline="")
     with replacing(out) as temporary:
-        temporary.write_text(render(rows, tables, run), encoding="utf-8", errors="replace")
-    return Report(expanded(out), tables, findings.methods(rows, tables, run), _summary(rows, tables, run, out))
+        temporary.write_text(render(*shown, identified=identify), encoding="utf-8", errors="replace")
+    return Report(expanded(out), tables, findings.methods(*shown), _summary(rows, tables, run, out, key), key)
