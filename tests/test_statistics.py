@@ -1,5 +1,6 @@
 """Summaries, tables and the bootstrap, against SciPy, scikit-learn and a Markdown parser."""
 
+import io
 import json
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
-from scipy.stats import permutation_test, ranksums, ttest_rel
+from scipy.stats import binomtest, permutation_test, ranksums, ttest_rel
 from sklearn.metrics import accuracy_score, cohen_kappa_score, f1_score, matthews_corrcoef
 
 import dpmask_nb as dp
@@ -100,6 +101,17 @@ def test_two_folds_are_too_few_however_many_seeds_and_equal_scores_are_no_differ
     same = np.tile(np.array([0.1, 0.7, 0.3, 0.2])[:, None], (2, 1, 3))
     same[1, :, 1:] = np.nan  # a mean of three equal numbers may differ from them in its last digit
     assert dp.summarise(folded(same), baseline="base")["p"][1] == 1
+
+
+def test_one_more_right_row_in_each_of_three_small_folds_is_no_star():
+    scores = np.array([[0.5, 0.7, 0.6], [0.6, 0.8, 0.7]])[:, :, None]
+    assert dp.summarise(folded(scores), baseline="base")["p"][1] == binomtest(3, 3).pvalue
+
+
+def test_results_that_were_read_back_from_csv_give_the_same_summary():
+    results = runs(base=[0.1, 0.2, 0.3, 0.35], ours=[0.4, 0.6, 0.7, 0.8])
+    read_back = pd.read_csv(io.StringIO(results.to_csv(index=False)))
+    assert dp.results_table(read_back, "mcc", "base") == dp.results_table(results, "mcc", "base")
 
 
 def test_copies_of_a_baseline_that_no_seed_changes_are_no_evidence():

@@ -16,9 +16,9 @@ import seaborn as sns
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from .masks import Analysis, masks_of
+from .masks import Analysis, masks_of, rows_read
 from .plots import finished, theme
-from ..data.turns import as_labels, as_turns, is_codable, is_coded
+from ..data.turns import as_labels, as_turns, is_coded
 from ..errors import InputError
 from ..foundations.model import Model
 
@@ -61,8 +61,8 @@ def accuracy_by_length(model: Model[Any], turns: pd.DataFrame, baseline: Baselin
     "Both accuracies and the masking rate, for short utterances and for long ones."
     windows, chances = masks_of(model, turns)
     sizes = [(len(window.spans[-1]), len(p), p.sum()) for window, p in zip(windows, chances, strict=True)]
-    sized = pd.DataFrame(sizes, np.flatnonzero(is_codable(turns)), ["own", "words", "hidden"])
-    outcomes = _outcomes(model, turns, baseline).join(sized)
+    sized = pd.DataFrame(sizes, np.flatnonzero(rows_read(model, turns)), ["own", "words", "hidden"])
+    outcomes = _outcomes(model, turns, baseline).join(sized, how="inner")
     outcomes["length"] = np.where(outcomes["own"] <= outcomes["own"].median(), "short", "long")
     totals = outcomes.groupby("length").agg({"own": "max", "words": "sum", "hidden": "sum"})
     table = _accuracy(outcomes, "length").assign(mask_rate=totals["hidden"] / totals["words"], most_words=totals["own"])

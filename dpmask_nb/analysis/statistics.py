@@ -31,6 +31,7 @@ def comparable(results: pd.DataFrame, metrics: Iterable[str], methods: Iterable[
     if results.empty:
         raise InputError("There are no results to compare.")
     results = results[results["split"].eq(results["split"].min())]  # "test" comes before "val"
+    results = results.assign(fold=results["fold"].fillna(""))  # a CSV file's empty cell
     for kind, names, known in ("metric", metrics, METRICS), ("method", methods, results["method"].unique()):
         if missing := [name for name in names if name is not None and name not in known]:
             raise unknown(kind, missing[0], known)
@@ -58,6 +59,8 @@ def t_test(difference: float, standard_error: float, degrees: float) -> dict[str
 def paired_p(differences: NDArray[np.float64]) -> float:
     "The paired t-test's p, from one difference for each fold."
     folds = len(differences)
+    if differences.any() and np.ptp(differences) == 0:
+        return float(2 / 2**folds)
     return t_test(differences.mean(), differences.std(ddof=1) / math.sqrt(folds), folds - 1)["p"]
 
 # %% ../../nbs/52_statistics.ipynb #e8996ec2
