@@ -67,48 +67,9 @@ def test_a_run_keeps_its_name_so_that_a_results_folder_stays_finished(tmp_path):
     assert results["mcc"].sort_values().tolist() == sorted(dp.load_results(tmp_path / "results")["mcc"])
 
 
-def test_a_grid_keeps_the_recipe_that_its_runs_were_begun_with(tmp_path, caplog):
-    def runs(**settings):
-        grid = {"data": "sample", "models": "default", "seeds": [0, 1], "settings": settings, "out": "out"}
-        (tmp_path / "grid.yaml").write_text(json.dumps(grid))
-        return [(run.name, run.settings) for run in Plan(tmp_path / "grid.yaml").runs()]
-
-    today, first = runs(), runs(recipe=1)
-    assert first[0][0] == "sample-1-joint-0-91314785626b" != today[0][0]
-    (tmp_path / "out").mkdir()
-    (tmp_path / "out" / f"{first[0][0]}.json").touch()
-    assert runs() == first and "earlier defaults" in caplog.text
-    assert [name for name, _ in runs(recipe=2)] == [name for name, _ in today]
-    (tmp_path / "out" / f"{today[1][0]}.json").touch()
-    assert runs() == today
-
-
-def planned(folder, models):
-    (folder / "grid.yaml").write_text(json.dumps({"data": "sample", "models": models, "out": "."}))
-    return [run.name for run in Plan(folder / "grid.yaml").runs()]
-
-
-@pytest.mark.parametrize("finished", [1, 2])
-def test_one_model_keeps_its_earlier_defaults_whatever_another_does(finished, tmp_path):
-    begun = planned(tmp_path, [{"model": "joint", "settings": {"recipe": 1}}, "crf"])
-    for name in begun[:finished]:
-        (tmp_path / f"{name}.json").touch()
-    assert planned(tmp_path, ["default", "crf"]) == begun
-
-
-def test_a_grid_that_compares_the_recipes_still_does_once_the_earlier_is_finished(tmp_path):
-    models = [{"model": "joint", "settings": {"recipe": 1}}, "default"]
-    first, second = planned(tmp_path, models)
-    (tmp_path / f"{first}.json").touch()
-    assert planned(tmp_path, models) == [first, second] != [first, first]
-
-
-def test_a_folder_tells_the_recipes_apart_only_if_it_holds_both(tmp_path):
-    result = json.loads((V1 / "result.json").read_text()) | {"model": "joint", "overrides": {}}
-    (tmp_path / "a.json").write_text(json.dumps(result | {"settings": {}}))
-    assert dp.load_results(tmp_path)["method"].tolist() == ["joint"]
-    (tmp_path / "b.json").write_text(json.dumps(result | {"settings": {"recipe": 2}}))
-    assert dp.load_results(tmp_path)["method"].tolist() == ["joint (recipe=1)", "joint"]
+def test_a_grid_that_names_the_first_recipe_finds_its_runs(tmp_path):
+    (tmp_path / "grid.yaml").write_text("{data: sample, models: default, settings: {recipe: 1}}")
+    assert [run.name for run in Plan(tmp_path / "grid.yaml").runs()] == ["sample-1-joint-0-91314785626b"]
 
 
 def test_a_version_1_result_opens_whole():

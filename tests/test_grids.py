@@ -111,6 +111,8 @@ def test_every_combination_is_one_run(models, fractions, seeds, rounds):
         (GRID.replace("sample", "{files: coded.csv, test: coded.csv}"), "would mean nothing"),
         (GRID.replace("sample", "{files: coded.csv, leave_out: class}"), "Unknown column 'class'"),
         (GRID.replace("sample", "{files: coded.csv, leave_out: dialogue, label: Tag}"), "'Tag'"),
+        (GRID.replace("sample", "{files: coded.csv, leave_out: dialogue, join: please}"), "true or false"),
+        (GRID.replace("sample", "{files: coded.csv, leave_out: dialogue, codebook: none.csv}"), "none.csv"),
         (GRID.replace("sample", "{corpus: sample, labels: full}"), "Unknown sample labels"),
         (GRID.replace("hmm", "{model: ft5, settings: {backbone: ./none}}"), "Cannot load the backbone"),
         (GRID.replace("hmm", "{model: cnn, settings: {vectors: none.txt}}"), "none.txt"),
@@ -163,6 +165,20 @@ def test_a_group_is_left_out_whole_even_across_sheets(header, typed):
     runs = plan(str({"data": {"files": "coded", "leave_out": typed}, "models": "hmm"})).runs()
     assert [run.data.options["fold"] for run in runs] == ["A", "B", "C"]
     assert len(load_data("files", 1, runs[0].data.options).test) == 40
+
+
+def test_a_grid_takes_reading_options_and_follows_its_codebook():
+    Path("study").mkdir()
+    turns = toy_turns(60).assign(speaker=["Teacher", "Pupil"] * 30)
+    turns.to_excel("study/coded.xlsx", sheet_name="Talk", index=False)
+    Path("study/book.csv").write_text("Spelling,Code\nurge,tell\nask,ask\n")
+    options = {"worksheet": "Talk", "only_speakers": ["Teacher"], "codebook": "book.csv", "join": False}
+    grid = str({"data": {"files": "coded.xlsx", "leave_out": "dialogue", **options}, "models": "hmm"})
+    first = plan(grid, "study/grid.yaml").runs()[0]
+    test = load_data("files", 1, first.data.options).test
+    assert set(test["label"]) == {"ask", "tell"} and test["codable"].tolist() == (test["speaker"] == "Teacher").tolist()
+    Path("study/book.csv").write_text("Spelling,Code\nurge,ask\ntell,tell\n")
+    assert names(grid, "study/grid.yaml")[0] != first.name
 
 
 def test_two_sets_of_data_never_share_a_row():

@@ -15,7 +15,6 @@ import pandas as pd
 from ..analysis.statistics import FEWEST_FOLDS, METRICS, Tally, bootstrap, comparable
 from ..errors import InputError
 from ..foundations.files import PathLike, expanded
-from ..models.named import BUILT_IN, describe_model
 from .plans import Plan, data_label, labelled
 from .results import read_result
 
@@ -65,31 +64,13 @@ def collect(plan: Plan) -> pd.DataFrame:
     )
 
 
-def _undone(result: dict[str, Any]) -> dict[str, Any]:
-    "The defaults of this result that have changed since, with the values that it had."
-    earlier = describe_model(result["model"], {}).settings.earlier() if result["model"] in BUILT_IN else {}
-    unsaid = {key: was for key, was in earlier.items() if key not in result.get("overrides", {})}
-    return {key: was for key, was in unsaid.items() if result["settings"].get(key, was) == was}
-
-
-def _in_folder(folder: Path) -> pd.DataFrame:
-    "Where one name would cover runs from before and after a change of default, the earlier ones say their values."
-    rows = [(_row(path, result := read_result(path)), _undone(result)) for path in sorted(folder.glob("[!.]*.json"))]
-    current = {row["method"] for row, undone in rows if not undone}
-    for row, undone in rows:
-        if undone and row["method"] in current:
-            given = json.loads(row["settings"]) | undone
-            row |= {"method": labelled(row["model"], given), "settings": json.dumps(given)}
-    return _table([row for row, _ in rows])
-
-
 def load_results(source: PathLike, out: PathLike | None = None) -> pd.DataFrame:
     "A row for each finished run of the grid at `source`, or for each result in the folder `source`."
     if not expanded(source).is_dir():
         return collect(Plan(source, out))
     if out is not None:
         raise InputError(f"{source} is a folder of results already. Give out only with a grid.")
-    return _in_folder(expanded(source))
+    return _table([_row(path, read_result(path)) for path in sorted(expanded(source).glob("[!.]*.json"))])
 
 # %% ../../nbs/65a_collecting.ipynb #42196ec4
 MANY_DIALOGUES = 20

@@ -9,8 +9,8 @@ __all__ = ['MOST_RUNS', 'labelled', 'data_label', 'Data', 'Run', 'Cell', 'Plan']
 import hashlib
 import json
 import math
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import product
 from pathlib import Path
@@ -18,9 +18,9 @@ from statistics import fmean
 from typing import Any
 
 from ..data.sheets import SHEET_SUFFIXES, find_files
-from ..errors import InputError, collected_notices, log, unknown
+from ..errors import InputError, collected_notices, unknown
 from ..foundations.files import PathLike, expanded, stamps
-from ..models.named import ADDED, describe_model, find_model, settings_used
+from ..models.named import ADDED, describe_model, settings_used
 from ..models.own import load_plugin
 from .grids import Entry, Part, Values, read_grid
 from .results import read_result
@@ -45,7 +45,10 @@ def data_label(corpus: str, options: Mapping[str, Any]) -> str:
     given = options.get("files", corpus)
     first, *others = [given] if isinstance(given, str) else given
     name = Path(first).stem + f" and {len(others)} more" * bool(others)
-    return labelled(name, {key: value for key, value in options.items() if key not in (*ROLES, "fold")})
+    shown = {key: value for key, value in options.items() if key not in (*ROLES, "fold")}
+    if "codebook" in shown:
+        shown["codebook"] = Path(shown["codebook"]).stem if isinstance(shown["codebook"], str) else "given"
+    return labelled(name, shown)
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,6 @@ class Run:
     score_on: str
     save: bool
     name: str = ""
-    earlier: dict[str, Any] = field(default_factory=dict)  # the settings that would undo later changes of default
 
     def __str__(self) -> str:
         without = f" without {self.data.options['fold']}" if "fold" in self.data.options else ""
@@ -105,9 +107,9 @@ def _values(part: Part, entry: Entry) -> tuple[Values, Values]:
 
 
 class Plan:
-    "All the runs of the grid at `path`, with their settings checked. `asked` are models that the caller has named."
+    "All the runs of the grid at `path`, with their settings checked."
 
-    def __init__(self, path: PathLike, out: PathLike | None = None, asked: Collection[str] = ()) -> None:
+    def __init__(self, path: PathLike, out: PathLike | None = None) -> None:
         self.grid, self.path = read_grid(path), expanded(path).absolute()
         self.out = (self._beside(self.grid.out) if out is None else expanded(out)).resolve()
         self.plugins = [self._beside(plugin) for plugin in self.grid.plugins]
@@ -120,20 +122,9 @@ class Plan:
         self._labels: dict[str, Any] = {}
         self._mcc = cache(lambda path: read_result(path)["scores"]["mcc"])
         self._check_settings_are_used()
-        defaults = [_values(p, entry) for p in self.grid.rectangles() for entry in p.models if entry.model == "default"]
-        self._default = find_model("default", [key for settings, search in defaults for key in settings | search])[0]
-        named = {entry.model for part in self.grid.rectangles() for entry in part.models}
-        if defaults and "dp-ft5" in set(asked) - named - {self._default}:
-            log.warning("You asked for dp-ft5, which the grid does not name, so default stands for dp-ft5 here.")
-            self._default = "dp-ft5"
         self._count = 0
         self.cells = [cell for part in self.grid.rectangles() for cell in self._cells(part)]
-        self._keep_earlier_defaults()
         self._check_rows()
-
-    def model(self, name: str) -> str:
-        "The model that `name` stands for, all through this grid."
-        return self._default if name == "default" else find_model(name)[0]
 
     def _beside(self, path: str) -> Path:
         return self.path.parent / expanded(path)
@@ -163,6 +154,9 @@ class Plan:
             options[role] = list(map(str, files))
             for file in options[role]:
                 self._stamp(file)
+        if isinstance(options.get("codebook"), str):
+            options["codebook"] = str(self._beside(options["codebook"]))
+            self._stamp(options["codebook"])
         identity = data_identity(corpus, options)
         if self._labels.setdefault(label, identity) != identity:
             raise InputError(f"Two different sets of data would both be called {label}. Give one a name.")
@@ -183,29 +177,7 @@ class Plan:
         code = self._plugins_digest * (model.name in ADDED)
         digest = _digest([run.data.digest, run.fraction, model.name, identity, run.score_on, code])
         name = f"{run.data.corpus}-{run.fraction:g}-{model.name}-{run.seed}{'-val' * (run.score_on == 'val')}-{digest}"
-        return replace(run, model=model.name, settings=settings, name=name, earlier=model.settings.earlier())
-
-    def _as_earlier(self, run: Run) -> Run:
-        return self._named(replace(run, settings=run.settings | run.earlier)) if run.earlier else run
-
-    def _is_begun(self, run: Run) -> bool:
-        return self.result(run).exists() or (self.out / "work" / run.name).exists()
-
-    def _keep_earlier_defaults(self) -> None:
-        "If a model's runs were begun with earlier defaults, and none with today's, go on with those."
-        groups = [runs for cell in self.cells for runs in cell.trials + cell.runs]
-        planned = {run.name for runs in groups for run in runs}  # a grid may ask for the earlier values by name too
-        changed = [run for runs in groups for run in runs if run.earlier]
-        current = {run.model for run in changed if self._is_begun(run)}
-        earlier = [self._as_earlier(run) for run in changed if run.model not in current]
-        kept = {run.model for run in earlier if run.name not in planned and self._is_begun(run)}
-        for model in sorted(kept):
-            log.warning(
-                f"The runs of {model} in {self.out} were begun with earlier defaults, which this grid keeps. "
-                "For today's, choose another out."
-            )
-        for runs in groups:
-            runs[:] = [self._as_earlier(run) if run.model in kept else run for run in runs]
+        return replace(run, model=model.name, settings=settings, name=name)
 
     def _cell(self, part: Part, run: Run, search: Values) -> Cell:
         trials, runs = [], []
@@ -231,7 +203,7 @@ class Plan:
             ]
             for fraction, chosen, data in product(part.fractions, _combinations(settings), self._data[key]):
                 method = labelled(entry.name or entry.model, {key: chosen[key] for key in shown})
-                run = Run(data, fraction, method, self.model(entry.model), chosen, 0, part.score_on, part.save_models)
+                run = Run(data, fraction, method, entry.model, chosen, 0, part.score_on, part.save_models)
                 yield self._cell(part, run, search)
 
     def _check_rows(self) -> None:

@@ -7,6 +7,7 @@ __all__ = ['ROLES', 'Splits', 'check_options', 'load_folds', 'cut_fold', 'load_d
 
 # %% ../../nbs/62_sources.ipynb #988d364c
 from collections.abc import Mapping
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,12 +21,14 @@ from ..data.sample import load_sample
 from ..data.sheets import SHEET_SUFFIXES, find_files
 from ..data.splits import hold_out, leave_one_group_out
 from ..data.tables import header_key
-from ..data.turns import COLUMNS, is_coded
+from ..data.turns import is_coded
 from ..errors import InputError, unknown
 
 # %% ../../nbs/62_sources.ipynb #b16d5f60
 ROLES = ("files", "val", "test")  # the options that name files
-_READING, _SHARE = (*COLUMNS, "encoding"), ("seed", "keep_uncoded")
+_READING = tuple(field.name for field in fields(ReadOptions))
+_SHARE = ("seed", "keep_uncoded")
+_SEVERAL = (*ROLES, "label", "only_speakers", "except_speakers")  # the options that may be lists
 
 
 class Splits(NamedTuple):
@@ -33,6 +36,16 @@ class Splits(NamedTuple):
     val: pd.DataFrame
     test: pd.DataFrame
     whole_val: pd.DataFrame  # whatever the fraction, for choosing settings
+
+
+def _check_value(name: str, value: object) -> None:
+    if name == "join":
+        if not isinstance(value, bool):
+            raise InputError(f"join must be true or false, not {value!r}.")
+    elif not (name == "codebook" and isinstance(value, Mapping)):
+        texts = value if name in _SEVERAL and isinstance(value, list) else [value]
+        if not (texts and all(isinstance(text, str) for text in texts)):
+            raise InputError(f"{name} must be text, not {value!r}. Put it in quotes.")
 
 
 def check_options(corpus: str, options: Mapping[str, Any]) -> None:
@@ -43,9 +56,8 @@ def check_options(corpus: str, options: Mapping[str, Any]) -> None:
     for name, value in options.items():
         if name not in known:
             raise unknown("option", name, known)
-        texts = value if name in ROLES and isinstance(value, list) else [value]
-        if name in (*ROLES, *_READING, "leave_out") and not (texts and all(isinstance(text, str) for text in texts)):
-            raise InputError(f"{name} must be text, not {value!r}. Put it in quotes.")
+        if name in (*ROLES, *_READING, "leave_out"):
+            _check_value(name, value)
     if corpus == "files" and ("files" not in options or ("test" in options) == ("leave_out" in options)):
         raise InputError(
             "Your own data needs files, and either test (other files) or leave_out (a column, or dialogue)."
@@ -125,7 +137,10 @@ def data_identity(corpus: str, options: Mapping[str, Any]) -> dict[str, Any]:
     "What decides the tables: the options, with checksums in place of paths."
     check_options(corpus, options)
     if corpus == "files":
-        found = {role: find_files(given, quiet=True) for role, given in _only(options, *ROLES).items()}
-        return {**options, **{role: [(p.name, pooch.file_hash(p)) for p in paths] for role, paths in found.items()}}
+        given = _only(options, *ROLES)
+        found = {role: find_files(paths, suffixes=SHEET_SUFFIXES, quiet=True) for role, paths in given.items()}
+        if isinstance(options.get("codebook"), str):
+            found["codebook"] = find_files(options["codebook"], quiet=True)
+        return {**options, **{name: [(p.name, pooch.file_hash(p)) for p in paths] for name, paths in found.items()}}
     contents = checksum(CORPORA[corpus]) if corpus in CORPORA else load_sample().to_numpy().tolist()
     return {**options, corpus: contents}

@@ -32,8 +32,9 @@ from ..errors import InputError, log, unknown
 from ..foundations.devices import pick_device
 from ..foundations.files import PathLike, check_writable, replacing
 from ..foundations.model import codes_to_learn
-from ..models.named import ADDED, describe_model
+from ..models.named import ADDED, describe_model, find_model
 from ..models.own import OwnModel
+from ..progress import progress_bar
 from .collecting import collect
 from .plans import Plan, Run
 from .sources import ROLES, cut_fold, load_folds
@@ -71,7 +72,8 @@ def _job(plan: Plan, run: Run) -> Job:
     plugins = [*map(str, plan.plugins)]
     as_json = {"settings": run.settings, "corpus_options": run.data.options, "plugins": plugins}
     parameters |= {"score_on": run.score_on} | {name: json.dumps(value) for name, value in as_json.items()}
-    named = [*map(str, run.settings.values()), *(file for role in ROLES for file in run.data.options.get(role, []))]
+    sheets = [file for role in ROLES for file in run.data.options.get(role, [])]
+    named = [*sheets, *map(str, [run.data.options.get("codebook"), *run.settings.values()])]
     inputs = {path: plan.inputs[path] for path in named + plugins * (run.model in ADDED) if path in plan.inputs}
     return Job(str(plan.out), run.name, parameters, run.save, inputs, str(run))
 
@@ -89,7 +91,7 @@ def _waiting(plan: Plan) -> int:
 def _narrowed(plan: Plan, only: Sequence[str]) -> Plan:
     "The plan for some of its models."
     known = dict.fromkeys(cell.runs[0][0].model for cell in plan.cells)
-    wanted = set(map(plan.model, only))
+    wanted = {find_model(name)[0] for name in only}
     if strangers := wanted - known.keys():
         raise unknown("model of this grid", min(strangers), known)
     narrow = copy(plan)
@@ -160,11 +162,11 @@ def _run_all(plan: Plan, run: Callable[[Sequence[Job]], Any]) -> None:
     tried: set[str] = set()
     while jobs := [job for job in _unfinished(plan) if job.name not in tried]:
         tried |= {job.name for job in jobs}
-        with closing(run(jobs)) as ended, tqdm(total=len(jobs), unit="run", smoothing=0, disable=None) as bar:
+        with closing(run(jobs)) as ended, progress_bar("sweep", len(jobs), "runs") as advance:
             for number, job in enumerate(ended, 1):
-                bar.update()
+                advance(1)
                 ending = "done" if job.is_finished() else "FAILED"
-                bar.write(f"{number} of {len(jobs)}, {ending}: {job.about}", sys.stderr)
+                tqdm.write(f"{number} of {len(jobs)}, {ending}: {job.about}", sys.stderr)
 
 
 def run_sweep(
@@ -172,7 +174,7 @@ def run_sweep(
 ) -> Outcome:
     "`sweep`, with any failures returned."
     only = [only] if isinstance(only, str) else only or []
-    whole = Plan(grid, out, only)
+    whole = Plan(grid, out)
     plan = _narrowed(whole, only) if only else whole
     run, jobs, known = _runner(plan, slurm, workers), _unfinished(plan), {run.name: run for run in plan.runs()}
     later = f", and up to {waiting:,} more once the searches end" if (waiting := _waiting(plan)) else ""
