@@ -92,6 +92,13 @@ def _integers(name: str, values: Integers, shape: Sequence[int], device: torch.d
     return tensor.long()
 
 
+def _moved(tensor: Tensor, device: torch.device, dtype: torch.dtype) -> Tensor:
+    "`tensor` on `device` as `dtype`. It crosses in the narrower type, since MPS has no float64 even for a moment."
+    if tensor.dtype == torch.float64:
+        return tensor.to(dtype).to(device)
+    return tensor.to(device).to(dtype)
+
+
 def _check_range(name: str, values: Tensor, lowest: int, highest: int) -> None:
     if (wrong := (values < lowest) | (values > highest)).any():
         where = wrong.nonzero()[0].tolist()
@@ -118,7 +125,7 @@ class LinearChainCRF(nn.Module):
         labels = _integers("labels", labels, emissions.shape[:2], chains.nodes.device)
         _check_range("labels", torch.where(chains.inside, labels, -1), -1, self.num_labels - 1)
         _check_possible(log_z := chains.log_z())
-        return (chains.log_weight(labels) - log_z).to(emissions.device, chains.nodes.dtype)
+        return _moved(chains.log_weight(labels) - log_z, emissions.device, chains.nodes.dtype)
 
     def marginals(
         self, emissions: Tensor, lengths: Integers | None = None, *, pair_scores: Tensor | None = None
@@ -127,7 +134,7 @@ class LinearChainCRF(nn.Module):
         chains = self._chains(emissions, lengths, pair_scores)
         before, after = chains.messages()
         marginals = (before + _centred(chains.nodes, before) + after).softmax(-1) * chains.inside[..., None]
-        return marginals.to(emissions.device, chains.nodes.dtype)
+        return _moved(marginals, emissions.device, chains.nodes.dtype)
 
     def edge_marginals(
         self, emissions: Tensor, lengths: Integers | None = None, *, pair_scores: Tensor | None = None
@@ -137,7 +144,8 @@ class LinearChainCRF(nn.Module):
         before, after = chains.messages()
         nodes, inside = _centred(chains.nodes, before), chains.inside[:, 1:, None, None]
         scores = torch.where(inside, (before + nodes)[:, :-1, :, None] + chains.edges + (nodes + after)[:, 1:, None], 0)
-        return (scores.flatten(2).softmax(-1).view_as(scores) * inside).to(emissions.device, chains.nodes.dtype)
+        marginals = scores.flatten(2).softmax(-1).view_as(scores) * inside
+        return _moved(marginals, emissions.device, chains.nodes.dtype)
 
     @torch.no_grad()
     def viterbi(
@@ -145,7 +153,7 @@ class LinearChainCRF(nn.Module):
     ) -> Tensor:
         "The likeliest path, as (batch, steps). Padding is -1."
         nodes, edges, lengths, inside = self._checked(emissions, lengths, pair_scores)
-        start, end = self.start.detach().to(nodes), self.end.detach().to(nodes)
+        start, end = (_moved(scores.detach(), nodes.device, nodes.dtype) for scores in (self.start, self.end))
         if not (highest := nodes.max()) < torch.inf:  # padding may hold anything
             highest = (nodes := torch.where(inside[..., None], nodes, 0)).max()
         if not (highest := torch.cat([highest[None], edges.max()[None], start, end]).max()) < torch.inf:
@@ -167,19 +175,20 @@ class LinearChainCRF(nn.Module):
         lengths = _integers("lengths", [steps] * batch if lengths is None else lengths, [batch], device)
         _check_range("lengths", lengths, 1, steps)
         inside = torch.arange(steps, device=device) < lengths[:, None]
-        edges = self.transitions.to(device, dtype)[None, None]
+        edges = _moved(self.transitions, device, dtype)[None, None]
         if pair_scores is not None and pair_scores.shape != (expected := (batch, steps - 1, count, count)):
             raise InputError(f"pair_scores must have the shape {expected}, not {tuple(pair_scores.shape)}.")
         if pair_scores is not None and steps > 1:
-            edges = torch.where(inside[:, 1:, None, None], edges + pair_scores.to(edges), 0)
-        return _Chains(emissions.to(device, dtype), edges, lengths, inside)
+            edges = torch.where(inside[:, 1:, None, None], edges + _moved(pair_scores, device, dtype), 0)
+        return _Chains(_moved(emissions, device, dtype), edges, lengths, inside)
 
     def _chains(self, emissions: Tensor, lengths: Integers | None, pair_scores: Tensor | None) -> _Chains:
         nodes, edges, lengths, inside = self._checked(emissions, lengths, pair_scores)
         nodes = nodes if inside.all() else torch.where(inside[..., None], nodes, 0)
         rows, shape = torch.arange(len(nodes), device=nodes.device), (len(nodes), self.num_labels)
         ends = (rows.repeat(2), torch.cat([torch.zeros_like(lengths), lengths - 1]))
-        scores = torch.cat([self.start.to(nodes).expand(shape), self.end.to(nodes).expand(shape)])
+        start, end = (_moved(scores, nodes.device, nodes.dtype) for scores in (self.start, self.end))
+        scores = torch.cat([start.expand(shape), end.expand(shape)])
         return _Chains(nodes.index_put(ends, scores, accumulate=True), edges, lengths, inside)
 
 
