@@ -21,6 +21,7 @@ from dpmask_nb.data.folds import assign_folds
 from dpmask_nb.evidence import fits, reporting
 from dpmask_nb.evidence.reporting import report
 from dpmask_nb.foundations.checkpoints import Checkpoint
+from dpmask_nb.foundations.files import partial_name
 from dpmask_nb.foundations.toys import toy_turns
 from dpmask_nb.models.named import ADDED
 from dpmask_nb.running.cli import main
@@ -164,7 +165,7 @@ def test_held_out_leaves_out_training_dialogues_under_any_name(sample, svm):
     assert "210 coded rows" in found.summary and "same name as “group-1”" in found.summary
     assert "share one dialogue" in found.summary
     with pytest.raises(dp.InputError, match="trained on every one"):
-        report(renamed[:210], model=svm, held_out=True)
+        report(renamed[:210], "seen.html", model=svm, held_out=True)
 
 
 def test_validation_rows_count_as_seen_and_no_text_is_kept(sample):
@@ -207,7 +208,7 @@ def test_a_trained_model_codes_the_uncoded_rows_itself(sample, svm):
     own = dp.load_model(svm, progress=False).predict(sample[210:]).value_counts(normalize=True)
     assert found.tables["prevalence"].set_index("code")["counted"][own.index].tolist() == own.tolist()
     assert "Your model was trained on" not in found.summary and "repeat coded ones" not in found.summary
-    found = report(sample[140:], model=svm, uncoded=sample[210:], progress=False)
+    found = report(sample[140:], "later.html", model=svm, uncoded=sample[210:], progress=False)
     assert "trained on 50% of these coded rows" in found.summary and "repeat coded ones" in found.summary
 
 
@@ -243,7 +244,7 @@ def test_only_changed_inputs_get_new_fits():
     assert stored(toy) == 2
     seen = {(path, path.stat().st_mtime_ns) for path in Path("report.html.folds").iterdir()}
     assert stored(toy, accuracy=0.5) == 2
-    assert stored(toy.assign(text=toy["text"].mask(toy.index == 3, "why"))) == 4
+    assert stored(toy.assign(text=toy["text"].mask(toy.index == 39, "why"))) == 4
     assert stored(toy, speakers=False) == 6
 
 
@@ -251,7 +252,7 @@ def test_quick_names_its_stand_in_and_samples_a_large_pool(monkeypatch):
     monkeypatch.setattr(reporting, "QUICK_ROWS", 100)
     found = report(toy_turns(40), uncoded=toy_turns(500, seed=1)[["text"]], quick=True, folds=2, progress=False)
     assert "svm stands in for joint" in found.summary and "a random 100 of the 500" in found.summary
-    assert "stand-in for joint" in found.methods and set(Path().iterdir()) == {found.path, found.key}
+    assert "stand-in for joint" in found.methods and set(Path().glob("[!.]*")) == {found.path, found.key}
 
 
 @pytest.mark.training
@@ -396,8 +397,72 @@ def test_the_key_leads_back_to_the_names_and_nothing_else_does():
     def renamed(table):  # spelt backwards, so that they sort in another order too
         return table.assign(dialogue=table["dialogue"].str[::-1], speaker=table["speaker"].str[::-1])
 
-    assert all_of(report(renamed(turns), "other.html", uncoded=renamed(uncoded), **SVM).path) == all_of(found.path)
+    other = report(renamed(turns), "other.html", uncoded=renamed(uncoded), **SVM)
+    assert other.path.read_bytes() == found.path.read_bytes()
     assert report(turns, "real.html", identify=True, **SVM).key is None and not Path("real.key.csv").exists()
+
+
+def test_the_key_is_private_and_keeps_its_pseudonyms_when_lessons_are_added():
+    toy = toy_turns(60)
+    toy["speaker"] = np.resize(["=Ana", "'tis Bo", "NA", "007", "Line\nbreak, “quoted”", " "], 60)
+    first = report(toy[20:], **SVM)
+    before = pd.read_csv(first.key, na_filter=False)
+    first.path.rename("sent.html")
+    after = pd.read_csv(
+        report(toy.assign(speaker=toy["speaker"].mask(toy.index == 0, "New")), **SVM).key, na_filter=False
+    )
+    assert len(before.merge(after)) == len(before) == 10 and len(after) == 13
+    assert [path.stat().st_mode & 0o077 for path in (first.key, Path("report.html.folds"))] == [0, 0]
+
+
+def test_the_same_study_replaces_its_report(sample, three):
+    report(three.assign(label=three["label"].where(three.index % 2 == 0)), **SVM)
+    Path("moved").mkdir()
+    for path in list(Path().glob("[.r]*")):
+        path.rename("moved" / path)
+    report(three, "moved/report.html", **SVM | {"identify": True})
+    mended = sample.assign(text=sample["text"].mask(sample.index == 30, "A typo was mended here."))
+    report(mended, "moved/report.html", **SVM | {"quick": True})
+    assert "on 280 rows" in all_of("moved/report.html")
+
+
+def edit(path):
+    Path(path).write_bytes(Path(path).read_bytes().replace(b"Speaker 1", b"The teacher"))
+
+
+@pytest.mark.parametrize(
+    ("meddle", "change", "message"),
+    [
+        (lambda: Path("report.html").write_text("<p>Mine</p>"), {}, "report.html already exists"),
+        (lambda: edit("report.html"), {}, "report.html has been edited"),
+        (lambda: edit("report.key.csv"), {}, "report.key.csv has been edited"),
+        (lambda: shutil.rmtree(".dpmask"), {}, "report.key.csv already exists"),
+        (lambda: None, {"text": lambda t: t["text"][::-1].to_numpy()}, "report.html was made from other input"),
+        (lambda: None, {"label": lambda t: t["label"] + "ing"}, "report.html holds the codes of another scheme"),
+        (lambda: Path("report.html").unlink(), {"text": "other"}, "report.key.csv was made from other input"),
+    ],
+)
+def test_nothing_else_is_replaced_and_no_fold_is_fitted_first(meddle, change, message, counting):
+    def contents():
+        return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+    report(toy := toy_turns(40), model="counting", folds=2, progress=False)
+    meddle()
+    before, counting.shown = contents(), []
+    with pytest.raises(dp.InputError, match=message):
+        report(toy.assign(**change), model="counting", folds=2)
+    assert contents() == before and not counting.shown
+
+
+def test_the_next_run_clears_what_a_killed_one_left():
+    report(toy := toy_turns(40), **SVM)
+    before = set(Path().rglob("*"))
+    dead = partial_name().replace(f"-{os.getpid()}-", "-999999999-")
+    for folder in dead, f"report.html.folds/{dead}", "report.html.folds/fit-0123456789abcdef":
+        Path(folder).mkdir()
+        Path(folder, "half").touch()
+    report(toy, **SVM)
+    assert set(Path().rglob("*")) == before
 
 
 BOLD, SCRIPT = "<b id=x>bold</b>", "\"><script>console.error('ran')</script><img src=x.png>"

@@ -10,10 +10,13 @@ import pandas as pd
 
 # %% ../../nbs/05c_pseudonyms.ipynb #3b5eb195
 class Pseudonyms:
-    "Gives each name of each kind a number, and remembers which."
+    "Gives each name of each kind a number, and remembers which. It goes on from an earlier `key`, if there is one."
 
-    def __init__(self) -> None:
+    def __init__(self, key: pd.DataFrame | None = None) -> None:
         self._given: dict[str, dict[str, str]] = {}
+        for pseudonym, name in [] if key is None else key.to_numpy().tolist():
+            kind = pseudonym.rpartition(" ")[0].lower()
+            self._given.setdefault(kind, {})[name] = pseudonym
 
     def of(self, kind: str, name: str) -> str:
         "The pseudonym of `name`, such as `Speaker 3` for the kind `speaker`. An empty name stays empty."

@@ -9,10 +9,12 @@ __all__ = ['FOLD_VERSION', 'Part', 'plan_folds', 'untrained', 'unspoilt', 'warni
 # %% ../../nbs/85_fits.ipynb #d15b9767
 import json
 import logging
+import re
+import shutil
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,7 +31,7 @@ from ..data.turns import COLUMNS
 from ..errors import InputError, Unavailable, collected_notices, log
 from .patterns import word_chances
 from .roles import with_turn_before
-from ..foundations.files import expanded, replacing, stamps
+from ..foundations.files import check_writable, clear_abandoned, expanded, making, replacing, stamps
 from ..foundations.model import Model, _fingerprint
 from ..foundations.storage import read_versioned
 from ..joint.model import JointModel, origin_of
@@ -245,6 +247,29 @@ def _announce(model: Model[Any], parts: list[Part], finished: int) -> None:
         say(model, f"{fits}, and coding the rows {duration(coding, coding)}.")
 
 
+_CHECKPOINT = re.compile(r"fit-[0-9a-f]{16}(-[0-9a-f]{8})*")
+
+
+@contextmanager
+def _kept_in(folder: Path) -> Iterator[None]:
+    "Make `folder` private, and clear it of what killed runs left."
+    is_new = not folder.exists()
+    check_writable(folder / "fold.json")
+    with making(folder):
+        if is_new:
+            with suppress(OSError):  # some drives have no permissions
+                folder.chmod(0o700)
+        clear_abandoned(folder)
+        try:
+            yield
+        except KeyboardInterrupt:
+            log.warning("\nAsk for the same report again. It resumes from the last finished round, if there was one.")
+            raise
+        for path in folder.glob("fit-*"):
+            if _CHECKPOINT.fullmatch(path.name):
+                shutil.rmtree(path, ignore_errors=True)
+
+
 def fold_predictions(parts: list[Part], folds: list[dict[str, Any]]) -> pd.DataFrame:
     "The `predicted` code and `probability` of each codable row, from the fold that held it out."
     found = [
@@ -261,15 +286,10 @@ def fit_folds(model: Model[Any], parts: list[Part], folder: Path | None) -> list
     if waiting := [part for part, fold in zip(parts, stored, strict=True) if not fold]:
         _announce(model, waiting, len(parts) - len(waiting))
     folds = []
-    try:
-        with warnings_once():
-            for number, (part, path, fold) in enumerate(zip(parts, paths, stored, strict=True), 1):
-                say(model, f"Fold {number} of {len(parts)}{' is already finished' if fold else ''}.")
-                folds.append(fold or _fit_fold(model, part, path))
-    except KeyboardInterrupt:
-        if folder:
-            log.warning("\nAsk for the same report again. It resumes from the last finished round, if there was one.")
-        raise
-    for path in filter(None, paths if model.name in ADDED else []):
-        path.unlink()
+    with _kept_in(folder) if folder else nullcontext(), warnings_once():
+        for number, (part, path, fold) in enumerate(zip(parts, paths, stored, strict=True), 1):
+            say(model, f"Fold {number} of {len(parts)}{' is already finished' if fold else ''}.")
+            folds.append(fold or _fit_fold(model, part, path))
+        for path in filter(None, paths if model.name in ADDED else []):
+            path.unlink()
     return folds

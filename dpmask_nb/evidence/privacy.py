@@ -53,9 +53,9 @@ _CODES = ["label", "truth", "before", "predicted"]
 _COLD = "The folds did not start from the saved model that yours started from. So they may score below your model."
 
 
-def pseudonyms_for(rows: pd.DataFrame) -> Pseudonyms:
-    "A pseudonym for each dialogue, and for each speaker whom the scheme covers."
-    pseudonyms = Pseudonyms()
+def pseudonyms_for(rows: pd.DataFrame, key: pd.DataFrame | None = None) -> Pseudonyms:
+    "A pseudonym for each dialogue, and for each speaker whom the scheme covers. Those in an earlier `key` stay."
+    pseudonyms = Pseudonyms(key)
     pseudonyms.column("speaker", rows["speaker"][rows["codable"]])
     pseudonyms.column("dialogue", rows["name"])
     return pseudonyms

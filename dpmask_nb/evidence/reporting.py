@@ -14,18 +14,20 @@ from typing import Any
 
 import pandas as pd
 
+from ..coding.outputs import scheme_marks
 from ..data.overlap import digests, name_digest, seen_before
 from ..data.speakers import Scope
 from ..data.turns import as_turns
 from ..errors import InputError, printable, unknown
 from . import findings
+from .files import ReportFiles, check_names
 from .findings import Run, Tables, counted, listed
 from .fits import code_rows, fit_folds, fold_predictions, plan_folds, say, unspoilt
-from .page import as_csv, render
+from .page import render
 from .patterns import periods, word_chances
 from .privacy import pseudonyms_for, shareable
 from .roles import assign_roles, find_second_coder, sample_pool, without_unreadable
-from ..foundations.files import PathLike, check_writable, expanded, replacing
+from ..foundations.files import PathLike, exclusive, expanded, sources_of
 from ..foundations.model import Model
 from ..models.named import build_model, list_models, load_model
 
@@ -45,10 +47,7 @@ def _resolve(model: str | PathLike | Model[Any], seed: int, settings: dict[str, 
     return model if isinstance(model, Model) else load_model(model, **settings)
 
 
-def _check(out: PathLike, folds: int, accuracy: float, seed: int) -> None:
-    if expanded(out).suffix.lower() not in (".html", ".htm") or expanded(out).is_dir():
-        raise InputError(f"The report is one web page, so name a file that ends in .html, not {os.fspath(out)!r}.")
-    check_writable(out)
+def _check(folds: int, accuracy: float, seed: int) -> None:
     if not isinstance(accuracy, Real) or not 0 < accuracy < 1:
         raise InputError(f"accuracy must be between 0 and 1, such as 0.9 for 90%, not {accuracy!r}.")
     for name, value, least in ("folds", folds, 2), ("seed", seed, 0):
@@ -210,6 +209,27 @@ def _quick_sample(rows: pd.DataFrame, run: Run) -> pd.DataFrame:
     run.sampled_from = uncoded
     return sample_pool(rows, QUICK_ROWS, run.seed)
 
+
+def _evidence(
+    model: Model[Any], rows: pd.DataFrame, run: Run, *, out: PathLike, held_out: bool, quick: bool, folds: int
+) -> tuple[pd.DataFrame, Tables]:
+    "The rows with their predictions, and the tables that they give. This is the long work."
+    in_covered_dialogue = rows["codable"].groupby(rows["dialogue"]).transform("any")
+    run.outside = int((in_covered_dialogue & ~rows["codable"]).sum())
+    period = periods(rows)
+    rows = rows.assign(period=period)
+    if held_out:
+        rows = _held_out(model, rows, run)
+    elif quick:
+        rows = _cross_validated(model, _quick_sample(rows, run), run, folds, folder=None)
+    else:
+        rows = _cross_validated(model, rows, run, folds, folder=Path(f"{expanded(out).resolve()}.folds"))
+    _note_oddities(rows, run)
+    rows = _readable(rows, run)
+    tables = findings.make_tables(rows, run)
+    tables["over_time"].index.name = period.name
+    return rows, tables
+
 # %% ../../nbs/88_reporting.ipynb #469ee0e6
 def report(
     turns: pd.DataFrame,  # coded rows, and any uncoded ones
@@ -228,33 +248,25 @@ def report(
     **settings: Any,  # of a model that is given by name
 ) -> Report:
     "Write one web page on how far the model's codes can be trusted, and beside it the key to its pseudonyms."
-    _check(out, folds, accuracy, seed)
+    _check(folds, accuracy, seed)
+    check_names(out, identify)
     if held_out and quick:
         raise InputError("A held-out report fits nothing, so it has no quick form. Leave out --quick.")
-    used = _resolve(model, seed, settings)
-    if held_out and not hasattr(used, "labels_"):
+    given = _resolve(model, seed, settings)
+    if held_out and not hasattr(given, "labels_"):
         raise InputError("A held-out report scores a trained model. Give a saved model's folder (--model).")
-    turns, uncoded = _in_scope(used, as_turns(turns), uncoded)
-    second_coder = find_second_coder(turns, second_coder)
-    rows = assign_roles(turns, uncoded, group, second_coder)
-    used, run = _model_and_run(used, quick=quick, accuracy=accuracy, seed=seed, group=group, second_coder=second_coder)
-    run.outside = int((~rows["codable"] & rows["codable"].groupby(rows["dialogue"]).transform("any")).sum())
-    pseudonyms = pseudonyms_for(rows)
-    key = None if identify else expanded(out).with_suffix(".key.csv")
 
-    rows["period"] = period = periods(rows)
-    rows = _quick_sample(rows, run) if quick else rows
-    folder = None if quick else Path(f"{expanded(out).resolve()}.folds")
-    rows = _held_out(used, rows, run) if held_out else _cross_validated(used, rows, run, folds, folder)
-    _note_oddities(rows, run)
-    rows = _readable(rows, run)
-    tables = findings.make_tables(rows, run)
-    tables["over_time"].index.name = period.name
+    covered, covered_uncoded = _in_scope(given, as_turns(turns), uncoded)
+    second_coder = find_second_coder(covered, second_coder)
+    rows = assign_roles(covered, covered_uncoded, group, second_coder)
+    used, run = _model_and_run(given, quick=quick, accuracy=accuracy, seed=seed, group=group, second_coder=second_coder)
+    files = ReportFiles.of(out, rows, identify=identify, marks=scheme_marks(given), sources=sources_of(turns, uncoded))
 
-    shown = (rows, tables, run) if identify else shareable(rows, tables, run, pseudonyms)
-    if key:
-        with replacing(key) as temporary:
-            temporary.write_text(as_csv(pseudonyms.key()), encoding="utf-8-sig", errors="replace", newline="")
-    with replacing(out) as temporary:
-        temporary.write_text(render(*shown, identified=identify), encoding="utf-8", errors="replace")
-    return Report(expanded(out), tables, findings.methods(*shown), _summary(rows, tables, run, out, key), key)
+    with exclusive(out):
+        files.check()
+        pseudonyms = pseudonyms_for(rows, files.earlier_key())
+        rows, tables = _evidence(used, rows, run, out=out, held_out=held_out, quick=quick, folds=folds)
+        shown = (rows, tables, run) if identify else shareable(rows, tables, run, pseudonyms)
+        files.write(render(*shown, identified=identify), pseudonyms.key())
+    summary = _summary(rows, tables, run, out, files.key)
+    return Report(expanded(out), tables, findings.methods(*shown), summary, files.key)
