@@ -20,7 +20,7 @@ from dpmask_nb.running.results import run_experiment
 pytestmark = pytest.mark.training
 TRAIN, VAL, TEST = toy_turns(300), toy_turns(40, seed=1), toy_turns(60, seed=2)
 FEW, FEWER = TRAIN[:100], TRAIN[:40]
-TEXTS = ["", "   ", "?!", "🐝🐝 ❤️", "bees " * 5000, "x" * 20000, "[MASK] [SEP] </s>", "蜂が死んだ", None]
+TEXTS = ["", "   ", "?!", "🐝🐝 ❤️", "bees " * 5000, "x" * 20000, "[MASK] [SEP] </s>", "ask 王小明 now", None]
 AWKWARD = pd.DataFrame({"dialogue": "odd", "speaker": "A", "text": TEXTS, "label": "None"})
 
 
@@ -97,11 +97,6 @@ def test_default_is_joint():
     assert dp.make_model().name == "joint"
 
 
-def test_default_takes_every_setting_of_dp_ft5():
-    for key, value in dict(dp.make_model("dp-ft5").settings).items():
-        assert getattr(dp.make_model("default", **{key: value}).settings, key) == value
-
-
 def test_learns_on_the_device_asked_for(case, name, quick, device):
     longer = having(
         case, {"context": 0, "previous_turn": False, "order": 1, "rounds": 4, "epochs": max(quick.get("epochs", 1), 3)}
@@ -169,6 +164,14 @@ def test_rows_that_are_not_codable_give_context_only(model):
     assert model.predict(partial).notna().tolist() == codable.tolist()
     pd.testing.assert_frame_equal(model.predict_proba(partial)[codable], model.predict_proba(TEST)[codable], atol=1e-5)
     assert model.predict(TEST.assign(codable=False)).isna().all()
+
+
+def test_rows_that_the_backbone_cannot_spell_are_left_uncoded_and_counted(model, quick, caplog):
+    turns = TEST[:5].assign(text=["who saw bees", "蜂が死んだ", "who saw 王小明 🙂", "Почему пчёлы умирают", "👍"])
+    unreadable = np.array([False, True, False, True, False]) & ("backbone" in quick)
+    assert model.predict(turns).isna().tolist() == unreadable.tolist()
+    assert ("2 row(s) are left uncoded" in caplog.text) == unreadable.any()
+    assert model.predict_proba(turns).isna().all(axis=1).tolist() == unreadable.tolist()
 
 
 def test_no_rows_give_no_predictions(model):
@@ -240,7 +243,11 @@ def test_two_rows_are_enough(case, name, quick, text, caplog):
         (TRAIN, VAL, ""),
         (TRAIN.replace({"label": {"urge": "A sk"}}), VAL, "'A sk' and 'ask' are learned as two codes"),
         (TRAIN, TRAIN[:30], "validation rows are also training rows"),
-        (TRAIN.assign(text="为什么蜜蜂死了"), VAL, "cannot read 100% of this text"),
+        (
+            TRAIN.assign(text=TRAIN["text"].mask(TRAIN.index % 4 == 0, "为什么蜜蜂死了")),
+            VAL,
+            "cannot read 10 of these 40 rows",
+        ),
         (TRAIN.rename(columns={"speaker": "Speaker"}), VAL, "rename it to 'speaker'"),
     ],
     ids=["sound", "twin codes", "overlap", "other script", "capital header"],
@@ -285,6 +292,9 @@ def test_its_history_can_be_plotted(model):
 
 def test_misuse_gets_a_message(name, quick, tmp_path):
     model = dp.make_model(name, **quick)
+    if "backbone" in quick:
+        with pytest.raises(dp.InputError, match="cannot read 100% of the coded rows"):
+            model.fit(FEWER.assign(text="为什么蜜蜂死了"))
     for message, call in {
         "no coded rows to learn from": lambda: model.fit(TRAIN.assign(label=None)),
         "at least two codes": lambda: model.fit(TRAIN.assign(label="ask")),

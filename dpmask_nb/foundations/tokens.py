@@ -6,16 +6,17 @@
 __all__ = ['HIDDEN', 'SAME_SPEAKER', 'NEW_SPEAKER', 'NO_WORD', 'Token', 'WindowTokenizer', 'hide', 'Batch', 'collate']
 
 # %% ../../nbs/14_tokens.ipynb #7c80e1a1
+import unicodedata
 from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
+import regex
 import torch
 from tokenizers import Tokenizer
 
 from ..data.context import Mask, Window
-from ..errors import log
 
 # %% ../../nbs/14_tokens.ipynb #d7ac162d
 HIDDEN, SAME_SPEAKER, NEW_SPEAKER = -1, -2, -3
@@ -28,6 +29,15 @@ class Token(NamedTuple):
     in_target: bool = False
 
 # %% ../../nbs/14_tokens.ipynb #57d56e69
+_EMOJI = regex.compile(r"\p{Extended_Pictographic}")
+
+
+def _spelt_out(text: str, name_emoji: bool) -> str:
+    if name_emoji and _EMOJI.search(text):
+        return _EMOJI.sub(lambda emoji: f" {unicodedata.name(emoji[0], emoji[0]).lower()} ", text).strip()
+    return " ".join(text)
+
+
 class WindowTokenizer:
     "Turns a window into at most `max_tokens` tokens."
 
@@ -43,23 +53,19 @@ class WindowTokenizer:
         self.opening: list[int] = framed.ids[: text[0]]
         self.closing: list[int] = framed.ids[text[-1] + 1 :]
 
-    def plain(self, text: str) -> list[tuple[int, int, int]]:
+    def plain(self, text: str, name_emoji: bool = False) -> list[tuple[int, int, int]]:
         "Each token's id, start and end, with no control token that `text` happens to spell."
         encoding = self.tokenizer.encode(text, add_special_tokens=False)
         tokens = []
         for id, (start, end) in zip(encoding.ids, encoding.offsets, strict=True):
-            spelt_out = " ".join(text[start:end]) if id in self.controls else None
+            spelt_out = _spelt_out(text[start:end], name_emoji) if id in self.controls else None
             ids = self.tokenizer.encode(spelt_out, add_special_tokens=False).ids if spelt_out else [id]
             tokens += [(id, start, end) for id in ids]
         return tokens
 
-    def check_readable(self, texts: Sequence[str], backbone: str) -> None:
-        "Warn if the vocabulary has no token for many of the characters in the first of the `texts`."
-        texts = texts[:2000]
-        spans = [{(start, end) for id, start, end in self.plain(text) if id in self.controls} for text in texts]
-        share = sum(end - start for unknown in spans for start, end in unknown) / max(sum(map(len, texts)), 1)
-        if share > 0.2:
-            log.warning(f"{backbone} cannot read {share:.0%} of this text. Set a backbone for its language.")
+    def unknown_spans(self, text: str) -> list[tuple[int, int]]:
+        "The start and end of each stretch of `text` that the vocabulary has no token for."
+        return list(dict.fromkeys((start, end) for id, start, end in self.plain(text) if id in self.controls))
 
     def _turn(self, window: Window, turn: int, first_word: int, room: int) -> list[Token]:
         spans, tokens = window.spans[turn], []

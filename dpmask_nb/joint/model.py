@@ -20,7 +20,7 @@ import pandas as pd
 import torch
 
 from ..data.context import Window, make_windows
-from ..data.turns import is_codable, is_coded
+from ..data.turns import as_text, is_codable, is_coded
 from ..errors import InputError, log
 from dpmask_nb.foundations.backbones import (
     Encoder,
@@ -31,6 +31,7 @@ from dpmask_nb.foundations.backbones import (
     set_dropout,
 )
 from ..foundations.checkpoints import Checkpoint, Scores, run_rounds, validation_scores
+from ..foundations.coverage import check_coverage, is_readable
 from ..foundations.devices import seeded
 from ..foundations.files import expanded, stamps
 from ..foundations.model import Model
@@ -40,7 +41,7 @@ from .course import Course, Lesson, teach, trainer_for
 from .credit import mask_chances, some_of
 from .decoding import Calibration, Floats, Reading
 from .integers import has_int8, in_int8
-from .passages import LONGEST, Numbers, Script
+from .passages import LONGEST, Flags, Numbers, Script
 from .sizing import CHECKED, PASSAGE, PRESETS, JointSettings
 from .tagger import Tagger, takes_bias
 from ..masking.maskers import Chances
@@ -106,9 +107,7 @@ class JointModel(Explaining[JointSettings]):
                 f"{settings.backbone} is not used, since {settings.start_from} hands over its own {self._origin}."
             )
         encoder = inherited or load_backbone(settings.backbone, _WIDEST)
-        encoder.tokenizer.check_readable(
-            train["text"].tolist(), str(settings.start_from if inherited else settings.backbone)
-        )
+        check_coverage(encoder.tokenizer, train, str(settings.start_from if inherited else settings.backbone))
         set_dropout(encoder, settings.dropout)
         if not (steered := takes_bias(encoder)) and not settings.look_ahead:
             raise InputError(
@@ -178,6 +177,10 @@ class JointModel(Explaining[JointSettings]):
         self.tagger_, self._calibration = tagger.eval(), calibration
         quick = self.settings.int8 and self.settings.look_ahead and has_int8(self.runtime.device)
         self._predictor = in_int8(tagger) if quick else tagger
+
+    def can_read(self, turns: pd.DataFrame) -> Flags:
+        self._check_fitted()
+        return is_readable(self.tagger_.encoder.tokenizer, as_text(turns["text"]))
 
     def _reading(self, tagger: Tagger, turns: pd.DataFrame) -> Reading:
         return Reading(tagger, Script(turns, tagger.encoder.tokenizer), PASSAGE, replace(self.runtime, bf16=False))

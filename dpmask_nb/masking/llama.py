@@ -24,6 +24,7 @@ from pydantic import Field, field_validator
 from ..errors import Unavailable
 from dpmask_nb.foundations.backbones import (
     Encoder,
+    cached_folder,
     describe_backbone,
     fetching,
     load_backbone,
@@ -31,7 +32,8 @@ from dpmask_nb.foundations.backbones import (
     rebuild_backbone,
 )
 from ..foundations.checkpoints import Checkpoint
-from ..foundations.devices import seeded
+from ..foundations.devices import is_out_of_memory, seeded
+from ..foundations.files import expanded
 from ..foundations.storage import Bundle, nest, unnest
 from ..foundations.training import get_weights, set_weights
 from .algorithm import ENCODER, DualProcess, MaskingSettings, NoMasking
@@ -157,8 +159,10 @@ class LlamaModel(MaskingModel[LlamaSettings]):
     def _memory(self) -> Iterator[None]:
         try:
             yield
-        except torch.OutOfMemoryError as error:
-            raise _too_little_memory(self.settings, "the GPU ran out") from error
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            raise _too_little_memory(self.settings, f"{self.runtime.device} ran out") from error
 
     def _start(self, train: Examples, val: Examples, checkpoint: Checkpoint) -> NoMasking:
         settings, runtime = self.settings, self.runtime
@@ -184,8 +188,9 @@ class LlamaModel(MaskingModel[LlamaSettings]):
 
     def _restore(self, bundle: Bundle) -> None:
         settings, device = self.settings, self.runtime.device
+        folder = None if expanded(settings.backbone).is_dir() else cached_folder(settings.backbone)
         with seeded(device, 0), self._memory():
-            llama = load_llama(settings, device)
+            llama = load_llama(settings.model_copy(update={"backbone": folder or settings.backbone}), device)
             flan = rebuild_backbone(bundle.documents, settings.max_tokens) if self._borrows_masks else llama
             self.masker_ = self.strategy.make_masker(flan, settings, ENCODER).to(device)
             self.classifier_ = Classifier(llama, self.labels_).to(device)

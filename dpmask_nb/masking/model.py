@@ -18,10 +18,11 @@ from numpy.typing import NDArray
 from torch import nn
 
 from ..data.context import Window, make_windows
-from ..data.turns import is_codable
+from ..data.turns import as_text, is_codable
 from ..errors import InputError
 from ..foundations.backbones import describe_backbone, load_backbone, read_config, rebuild_backbone
 from ..foundations.checkpoints import Checkpoint, run_rounds
+from ..foundations.coverage import check_coverage, is_readable
 from ..foundations.devices import seeded
 from ..foundations.model import Model, S
 from ..foundations.storage import Bundle
@@ -81,10 +82,14 @@ class MaskingModel(Explaining[M]):
         taught, held = (Examples.of(turns, settings.context, settings.max_tokens) for turns in (train, val))
         with seeded(self.runtime.device, settings.seed):
             strategy = self._start(taught, held, checkpoint)
-        strategy.classifier.network.encoder.tokenizer.check_readable(train["text"].tolist(), settings.backbone)
+        check_coverage(strategy.classifier.network.encoder.tokenizer, train, settings.backbone)
         history = play_out(strategy, checkpoint)
         self.classifier_, self.masker_ = strategy.classifier.network, strategy.masker
         return history
+
+    def can_read(self, turns: pd.DataFrame) -> NDArray[np.bool_]:
+        self._check_fitted()
+        return is_readable(self.classifier_.encoder.tokenizer, as_text(turns["text"]))
 
     def _windows(self, turns: pd.DataFrame) -> list[Window]:
         return list(compress(make_windows(turns, self.settings.context, self.settings.max_tokens), is_codable(turns)))

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from numpy.typing import NDArray
 from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -19,10 +20,11 @@ from torch.nn.utils.rnn import pad_sequence
 from ..data.context import make_windows
 from ..foundations.backbones import describe_backbone, load_backbone, read_config, rebuild_backbone
 from ..foundations.checkpoints import Checkpoint
+from ..foundations.coverage import check_coverage, is_readable
 from ..foundations.devices import seeded
 from ..foundations.storage import Bundle, nest, unnest
 from ..foundations.tokens import collate
-from ..foundations.training import batches_by_length, get_weights, set_weights, with_progress
+from ..foundations.training import Rows, get_weights, predict_in_batches, prediction_batches, set_weights
 from ..structure.conversation_model import Reader
 from ..structure.crf import reverse
 from ..structure.sequences import ChainOutput, ConversationNetwork, Conversations, ConversationSettings
@@ -44,8 +46,11 @@ class StateReader(Reader[CasaSettings]):
     def learn(self, train: pd.DataFrame, checkpoint: Checkpoint) -> Any:
         with seeded(torch.device("cpu"), 0):  # transformers draws the weights of a pooler that is never used
             self.encoder = load_backbone(self.settings.backbone, self.settings.max_tokens).to(self.runtime.device)
-        self.encoder.tokenizer.check_readable(train["text"].tolist(), self.settings.backbone)
+        check_coverage(self.encoder.tokenizer, train, self.settings.backbone)
         return self.read(train)
+
+    def can_read(self, texts: pd.Series) -> NDArray[np.bool_]:
+        return is_readable(self.encoder.tokenizer, texts)
 
     @torch.no_grad()
     def read(self, turns: pd.DataFrame) -> Any:
@@ -53,9 +58,14 @@ class StateReader(Reader[CasaSettings]):
         alone = pd.DataFrame({"dialogue": range(len(texts)), "speaker": "", "text": texts})
         tokens = [*map(self.encoder.tokenizer.encode, make_windows(alone, 0, self.settings.max_tokens))]
         found = np.empty(len(texts), dtype=object)
-        for rows in with_progress(batches_by_length([*map(len, tokens)], 32), "reading", self.runtime):
+
+        def states_of(rows: Rows) -> Tensor:
             states = self.encoder.eval()(collate([tokens[row] for row in rows], self.runtime.device))
-            for row, padded in zip(rows, F.layer_norm(states, states.shape[-1:]).cpu(), strict=True):
+            return F.layer_norm(states, states.shape[-1:]).cpu()
+
+        batches = prediction_batches([*map(len, tokens)], self.runtime)
+        for rows, states in predict_in_batches(states_of, batches, "reading", self.runtime):
+            for row, padded in zip(rows, states, strict=True):
                 found[row] = padded[: len(tokens[row])]
         return found[which]
 

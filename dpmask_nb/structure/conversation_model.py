@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from ..data.turns import is_codable, is_coded, without_labels
+from ..data.turns import as_text, is_codable, is_coded, without_labels
 from ..errors import InputError
 from ..foundations.checkpoints import Checkpoint, Scores, run_rounds, single_round, validation_scores
 from ..foundations.devices import Runtime, seeded
@@ -50,6 +50,10 @@ class Reader(ABC, Generic[S]):
     def learn(self, train: pd.DataFrame, checkpoint: Checkpoint) -> Any:
         "Get ready, from the training rows, and read them."
         return self.read(train)
+
+    def can_read(self, texts: pd.Series) -> NDArray[np.bool_]:
+        "For each text, whether the reader's vocabulary can spell it."
+        return np.ones(len(texts), dtype=bool)
 
     def export(self) -> Bundle:
         "What it learned. The names of its tensors begin with `reader.`."
@@ -178,6 +182,10 @@ class ConversationModel(Model[Any]):
         limits = settings.model_dump(include={"rounds", "patience", "seed"})
         kept = trainer.average
         return kept, run_rounds(play, {"network": trainer}, kept, runtime=runtime, checkpoint=checkpoint, **limits)
+
+    def can_read(self, turns: pd.DataFrame) -> NDArray[np.bool_]:
+        self._check_fitted()
+        return self._reader.can_read(as_text(turns["text"]))
 
     def _table(self, turns: pd.DataFrame) -> Table:
         return Table.of(turns, self._reader.read(turns), self.labels_, self.settings.speakers)

@@ -9,11 +9,14 @@ __all__ = ['WordReader', 'crf_asn']
 from collections import Counter
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ..errors import InputError, log
 from ..foundations.backbones import read_config
 from ..foundations.checkpoints import Checkpoint
+from ..foundations.coverage import check_coverage, is_readable
 from ..foundations.files import expanded
 from ..foundations.storage import Bundle
 from ..foundations.tokens import WindowTokenizer
@@ -42,9 +45,10 @@ class WordReader(Reader[WordSettings]):
             if missing > words.total() / 2:
                 log.warning(f"{self.settings.vectors} has no vector for {missing / words.total():.0%} of the words.")
             return vectors
-        vectors = derive_vectors(self.settings.backbone)
-        vectors.tokenizer.check_readable(texts, self.settings.backbone)
-        return vectors
+        return derive_vectors(self.settings.backbone)
+
+    def can_read(self, texts: pd.Series) -> NDArray[np.bool_]:
+        return super().can_read(texts) if self.settings.vectors else is_readable(self.vectors.tokenizer, texts)
 
     def _words(self, turns: pd.DataFrame) -> list[list[Word]]:
         as_paper = self.settings.preprocessing == "paper"
@@ -54,6 +58,8 @@ class WordReader(Reader[WordSettings]):
         self.tagged_by, self.vectors = self.tagger.meta["version"], self._pretrained(train["text"].tolist())
         if self.settings.vectors:
             checkpoint.depend_on(self.vectors.table.numpy().tobytes())
+        else:
+            check_coverage(self.vectors.tokenizer, train, self.settings.backbone)
         self.tags = TagSets.of(words := self._words(train))
         return Utterances.of(words, self.vectors, self.tags)
 
