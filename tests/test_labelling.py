@@ -66,7 +66,7 @@ def save(name, texts=TALK, **columns):
 
 
 def listing(folder="."):
-    return sorted(path.name for path in Path(folder).iterdir())
+    return sorted(path.name for path in Path(folder).iterdir() if path.name != ".dpmask")
 
 
 # Chunks
@@ -132,6 +132,12 @@ def test_a_version_1_chunk_opens():
     assert np.allclose(found["probability"], expected.max(axis=1), atol=1e-4)
 
 
+def test_a_version_1_chunk_is_resumed_from(caplog):
+    folder = Path(shutil.copytree(V1 / "chunks", "chunks"))
+    predict_in_chunks(load(V1 / "model"), dp.read_turns(V1 / "turns.csv")[40:], folder)
+    assert "Resuming: 20 of 20" in caplog.text
+
+
 def test_stored_work_is_used_only_by_the_same_model_on_the_same_rows(caplog):
     turns, folder = toy_turns(20).assign(dialogue="one"), Path("chunks")
 
@@ -174,6 +180,7 @@ def test_there_is_one_bar_and_one_notice_about_speakers(caplog, capsys, monkeypa
         start(self, *args, **options)
 
     monkeypatch.setattr(tqdm, "__init__", noting)
+    monkeypatch.setattr("dpmask_nb.progress.is_watched", lambda: True)
     model = copy(load(V1 / "crf-asn" / "model"))
     model._knows_speakers = True
     predict_in_chunks(model, toy_turns(30).assign(speaker=""), size=5)
@@ -183,8 +190,9 @@ def test_there_is_one_bar_and_one_notice_about_speakers(caplog, capsys, monkeypa
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
 def test_a_killed_run_resumes_and_leaves_the_output_alone(caplog):
     turns = toy_turns(2200)
-    save("in.xlsx", turns["text"].tolist())
-    Path("out.xlsx").write_text("earlier")
+    label_files(load(V1 / "model"), save("in.xlsx", turns["text"][:5].tolist()), "out.xlsx")
+    earlier = Path("out.xlsx").read_bytes()
+    save("in.xlsx", turns["text"].tolist()).chmod(0o600)
     script = """
 import os, signal, sys
 from pathlib import Path
@@ -198,7 +206,8 @@ sys.addaudithook(kill_during_the_third_chunk)
 label_files(sys.argv[1], "in.xlsx", "out.xlsx")
 """
     assert subprocess.run([sys.executable, "-c", script, V1 / "model"]).returncode == -signal.SIGKILL
-    assert Path("out.xlsx").read_text() == "earlier"
+    assert Path("out.xlsx").read_bytes() == earlier
+    assert {path.stat().st_mode & 0o777 for path in Path().glob(".*/chunk-*")} == {0o600}
     stored = "".join(path.read_text() for path in Path(".out.xlsx.unfinished").rglob("*.json"))
     assert set(re.findall(r"[a-z]+", stored)).isdisjoint({*" ".join(turns["text"]).split(), *turns["label"]} - {"a"})
     coded = label_files(V1 / "model", "in.xlsx", "out.xlsx")
@@ -290,7 +299,7 @@ def test_codes_typed_into_an_earlier_output_are_never_replaced(model):
     book = openpyxl.load_workbook("out/in.xlsx")
     book.active["C4"] = "tell"
     book.save("out/in.xlsx")
-    with pytest.raises(InputError, match="holds codes that the input lacks"):
+    with pytest.raises(InputError, match="has been edited"):
         label_files(model, "in.xlsx", "out/in.xlsx")
     label_files(model, "in.xlsx", "out/")
     assert listing("out") == ["in-coded.xlsx", "in.xlsx"] and dp.read_turns("out/in.xlsx")["label"].count() == 2
@@ -300,7 +309,7 @@ def test_codes_typed_into_an_earlier_output_are_never_replaced(model):
     ("given", "out", "message"),
     [
         ("in.csv", "in.csv", "would overwrite the input"),
-        ("in.csv", "long.csv", "would replace a sheet of utterances"),
+        ("in.csv", "long.csv", "no proof that it is an unedited output"),
         ("in.csv", "out.xlsm", r"\.xlsx"),
         ("in.csv", "", "no name"),
         ("in.csv", "long.csv/", "Cannot write"),

@@ -2,9 +2,6 @@
 
 import json
 import logging
-import os
-import subprocess
-import sys
 from pathlib import Path
 
 import openpyxl
@@ -17,7 +14,7 @@ from dpmask_nb.data.reading import read_turns
 from dpmask_nb.data.sheets import read_sheets
 from dpmask_nb.data.tables import Sheet
 from dpmask_nb.errors import InputError
-from dpmask_nb.running.writing import check_output, write_coded
+from dpmask_nb.running.writing import check_output, coded_file
 
 OUTPUTS = ["out.csv", "out.tsv", "out.xlsx"]
 
@@ -37,6 +34,10 @@ def save(name, content):
 
 def sheet_of(texts):
     return Sheet(Path("in.csv"), "", ["id", "text"], [["x"] * len(texts), texts])
+
+
+def write_coded(sheets, predicted, probability, out, **options):
+    Path(out).write_bytes(coded_file(sheets, predicted, probability, out, **options))
 
 
 def write(sheets, out, **options):
@@ -173,28 +174,9 @@ def test_the_longest_cell_that_excel_holds_is_written():
     [("a" * 32_768, 1, "row 2 .* 32,767"), ("😀" * 16_384, 1, "32,767"), ("a", 1_048_576, "1,048,576 rows")],
     ids=["long cell", "long in UTF-16", "many rows"],
 )
-def test_excels_limits_are_refused_and_the_old_output_kept(text, count, message):
-    save("out.xlsx", "earlier")
+def test_excels_limits_are_refused(text, count, message):
     with pytest.raises(InputError, match=message):
         write([sheet_of([text] * count)], "out.xlsx")
-    assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("out.xlsx", "earlier")]
-
-
-@pytest.mark.skipif(os.name != "posix", reason="needs a limit on file size")
-def test_a_write_that_fails_midway_keeps_the_old_output():
-    save("in.csv", "text\n" + "some words\n" * 1000)
-    save("out.csv", "earlier")
-    script = """
-import resource, pandas as pd
-from dpmask_nb.data.sheets import read_sheets
-from dpmask_nb.running.writing import write_coded
-resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
-write_coded(read_sheets("in.csv"), pd.Series(["ask"] * 1000), pd.Series([0.5] * 1000), "out.csv")
-"""
-    result = subprocess.run([sys.executable, "-B", "-c", script], capture_output=True, text=True)
-    assert "InputError" in result.stderr.splitlines()[-1]
-    assert Path("out.csv").read_text() == "earlier"
-    assert sorted(path.name for path in Path().iterdir()) == ["in.csv", "out.csv"]
 
 
 @pytest.mark.parametrize("out", OUTPUTS)
@@ -245,9 +227,6 @@ def test_an_input_is_never_the_output(out, inputs, monkeypatch):
     Path("alias").symlink_to("term")
     with pytest.raises(InputError, match="would overwrite the input"):
         check_output(out, inputs)
-    with pytest.raises(InputError, match="would overwrite the input"):
-        write(read_sheets(inputs), out)
-    assert path.read_text() == "text\nhi\n"
 
 
 @pytest.mark.parametrize(
@@ -262,10 +241,3 @@ def test_an_input_is_never_the_output(out, inputs, monkeypatch):
 def test_unusable_outputs(out, message):
     with pytest.raises(InputError, match=message):
         check_output(out, [save("term/in.csv", "text\nhi\n")])
-
-
-def test_a_new_folder_is_made_and_an_old_output_replaced():
-    check_output("new/out.csv", [save("in.csv", "text\nhi\n")])
-    for text in ("first", "second"):
-        write([sheet_of([text])], "new/out.csv")
-    assert grid("new/out.csv")[1:] == [["x", "second", "ask", "0.5"]]

@@ -9,8 +9,7 @@ __all__ = ['CHUNK_ROWS', 'Numbers', 'Found', 'CHUNK_VERSION', 'read_chunk', 'for
 import hashlib
 import json
 import re
-import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from copy import copy
 from pathlib import Path
@@ -20,14 +19,14 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
-from tqdm import tqdm
 
 from ..data.turns import is_codable
 from ..errors import InputError, log
-from ..foundations.files import PARTIAL, replacing
+from ..foundations.files import PathLike, clear_abandoned, making, replacing
 from ..foundations.model import Model
 from ..foundations.storage import read_versioned
 from ..masking.model import MaskingModel
+from ..progress import progress_bar
 from ..running.writing import NEW_COLUMNS
 from ..structure.conversation_model import ConversationModel
 
@@ -86,9 +85,9 @@ CHUNK_VERSION = 1
 _CHUNK_FILE = re.compile(r"chunk-[0-9a-f]{32}\.json")
 
 
-def _write_chunk(found: Found, path: Path) -> None:
+def _write_chunk(found: Found, path: Path, sources: Collection[PathLike]) -> None:
     stored = {"format": "dpmask-chunk", "version": CHUNK_VERSION, "rows": found, "sha256": _sha256(found)}
-    with replacing(path) as temporary:
+    with making(path.parent, sources), replacing(path, sources) as temporary:
         temporary.write_text(json.dumps(stored) + "\n", encoding="utf-8")
 
 
@@ -105,10 +104,9 @@ def read_chunk(path: Path) -> Found | None:
 def forget_chunks(folder: Path) -> None:
     "Remove the chunks in `folder`, and the folder too if it holds nothing else."
     with suppress(OSError):
+        clear_abandoned(folder)
         for path in list(folder.iterdir()):
-            if path.name.startswith(PARTIAL):
-                shutil.rmtree(path)
-            elif _CHUNK_FILE.fullmatch(path.name):
+            if _CHUNK_FILE.fullmatch(path.name):
                 path.unlink()
         folder.rmdir()
 
@@ -131,7 +129,9 @@ def _shown(turns: pd.DataFrame, lead: Numbers, own: Numbers) -> pd.DataFrame:
     return rows.assign(codable=is_codable(rows) & (rows.index >= len(lead)))
 
 
-def _results(model: Model[Any], turns: pd.DataFrame, folder: Path | None, size: int) -> Iterator[tuple[Numbers, Found]]:
+def _results(
+    model: Model[Any], turns: pd.DataFrame, folder: Path | None, size: int, sources: Collection[PathLike]
+) -> Iterator[tuple[Numbers, Found]]:
     "The positions and the result of each chunk's codable rows: first those that are stored, then the others."
     codable, digest, left = is_codable(turns), folder and _model_digest(model), []
     for lead, own in _chunks(turns, _reach(model), size):
@@ -141,15 +141,15 @@ def _results(model: Model[Any], turns: pd.DataFrame, folder: Path | None, size: 
             yield own[codable[own]], found
         elif codable[own].any():
             left.append((lead, own, path))
-    total, silent, hidden = int(codable.sum()), _silent(model), not model.settings.progress
+    total, silent = int(codable.sum()), _silent(model)
     if done := total - sum(int(codable[own].sum()) for _, own, _ in left):
         log.warning(f"Resuming: {done:,} of {total:,} rows were coded by an earlier run.")
-    with tqdm(desc="coding", total=total, initial=done, unit="row", delay=2, disable=hidden) as bar:
+    with progress_bar("coding", total, "rows", done=done, show=model.settings.progress) as advance:
         for lead, own, path in left:
             found = _top_two(*(model if len(own) > _VERY_LONG else silent)._predict(_shown(turns, lead, own)))
             if path:
-                _write_chunk(found, path)
-            bar.update(len(found["predicted"]))
+                _write_chunk(found, path, sources)
+            advance(len(found["predicted"]))
             yield own[codable[own]], found
 
 
@@ -162,14 +162,21 @@ def _notice_long_dialogue(model: Model[Any], turns: pd.DataFrame) -> None:
 
 
 def predict_in_chunks(
-    model: Model[Any], turns: pd.DataFrame, folder: Path | None = None, size: int = CHUNK_ROWS
+    model: Model[Any],
+    turns: pd.DataFrame,
+    folder: Path | None = None,
+    size: int = CHUNK_ROWS,
+    sources: Collection[PathLike] = (),
 ) -> pd.DataFrame:
-    "Each row's predicted code, its probability and the runner-up. Finished chunks are kept in `folder`, if given."
+    """Each row's predicted code, its probability and the runner-up.
+
+    Finished chunks are kept in `folder`, if given, and are as private as the files `sources`.
+    """
     turns = model._ready(turns)
     model._for_every_row(turns.assign(codable=False))  # codes nothing, but gives the notices about the whole table
     _notice_long_dialogue(model, turns)
     best, second, probability = np.full(len(turns), -1), np.full(len(turns), -1), np.full(len(turns), np.nan)
-    for rows, found in _results(model, turns, folder, size):
+    for rows, found in _results(model, turns, folder, size, sources):
         best[rows], second[rows], probability[rows] = found["predicted"], found["runner_up"], found["probability"]
     codes = pd.Index(model.labels_)
     columns = codes[best].where(best >= 0), probability, codes[second].where(second >= 0)

@@ -8,9 +8,10 @@ __all__ = ['label_files']
 # %% ../../nbs/73_labelling.ipynb #b8afa436
 import hashlib
 import os
-from collections.abc import Callable, Sequence, Set
-from dataclasses import dataclass
-from itertools import chain, count, groupby
+from collections.abc import Callable, Mapping, Sequence, Set
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import chain, count, groupby, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +19,18 @@ import pandas as pd
 
 from .chunks import forget_chunks, predict_in_chunks
 from .inputs import read_for
-from .outputs import Origin, check_replaceable, name_key, objection, scheme_marks, write_output
+from .outputs import Origin, check_replaceable, objection, scheme_marks, write_output
 from .workbooks import WORKBOOKS, WorkbookCopy
+from ..data.codes import code_key
 from ..data.corrections import REASON
+from ..data.delimited import PREDICTED, has_predictions
 from ..data.dialogues import sheet_names, unused
-from ..data.sheets import Paths, find_files
+from ..data.sheets import Paths, find_files, read_sheets
 from ..data.tables import Sheet
-from ..errors import InputError, log
+from ..errors import InputError, collected_notices, log
 from ..foundations.files import PathLike, check_writable, expanded, private_among, stamps
 from ..foundations.model import Model
+from ..foundations.proofs import is_same_scheme, name_key, proof_for_name, proof_of
 from ..models.named import load_model
 from dpmask_nb.running.writing import (
     FORMATS,
@@ -40,6 +44,9 @@ from dpmask_nb.running.writing import (
 )
 
 # %% ../../nbs/73_labelling.ipynb #2f80e272
+_KIND = "labelled copy"
+
+
 def _identities(path: Path, folder: Path) -> list[str]:
     "The ways to know the input at `path` again, from the `folder` of its copy."
     real = path.resolve()
@@ -54,7 +61,9 @@ def _origin(model: Model[Any], turns: pd.DataFrame, sheets: Sequence[Sheet], fol
     "The origin of a file in `folder` that holds these `sheets`, whose rows are `turns`."
     [path, *others] = {sheet.path for sheet in sheets}
     marks = scheme_marks(model, shows_talk=True) | {"input_file": [] if others else _identities(path, folder)}
-    return Origin.of("labelled copy", turns, model.labels_, shows_talk=True, **marks)
+    origin = Origin.of(_KIND, turns, model.labels_, shows_talk=True, **marks)
+    filled = (sorted((len(cells) - cells.count("") for cells in sheet.columns), reverse=True) for sheet in sheets)
+    return replace(origin, filled=list(map(sum, zip_longest(*filled, fillvalue=0))))
 
 
 @dataclass
@@ -114,6 +123,26 @@ def _in_folder(
         outputs.append(_Output(path, own, rows, origin))
     return outputs
 
+# %% ../../nbs/73_labelling.ipynb #73d05051
+def _is_own_copy(path: Path, scheme: Origin) -> bool:
+    proof = proof_for_name(path)
+    if not proof or proof.kind != _KIND or not is_same_scheme(proof, scheme):
+        return False
+    with collected_notices(), suppress(InputError, OSError):  # a transcript may have taken the name since
+        return bool(proof_of(path)) or any(has_predictions(sheet.headers) for sheet in read_sheets(path))
+    return False
+
+
+def _own_copies(model: Model[Any], paths: Paths, folder: Path) -> list[Path]:
+    "The files among `paths` that earlier runs of this scheme wrote to `folder`, or `folder` if it has no others."
+    scheme, real = Origin(_KIND, codes=set(map(code_key, model.labels_))), folder.resolve()
+    files = find_files(paths, quiet=True)
+    inside = [path for path in files if path.resolve().is_relative_to(real)]
+    copies = [path for path in inside if _is_own_copy(path, scheme)]
+    if copies == files:
+        raise InputError(f"These files are the labelled copies in {folder}. Give the transcripts that they came from.")
+    return [folder] if copies == inside else copies
+
 # %% ../../nbs/73_labelling.ipynb #d3ae08e1
 def _renderer(
     sheets: Sequence[Sheet], out: Path, table: bool, verbatim: bool, reviewed: bool
@@ -152,6 +181,23 @@ def _beside(turns: pd.DataFrame, coded: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([turns.rename(columns=earlier), coded], axis="columns")
 
 
+def _check_before_reading(paths: Paths, out: PathLike, codebook: object) -> None:
+    "Refuse at once an output file that could not be written, whatever the input holds."
+    target = expanded(out)
+    check_output(out, paths)
+    if isinstance(codebook, str | os.PathLike) and is_among(target, [expanded(codebook)]):
+        raise InputError(f"The output {out} would overwrite the codebook. Write it somewhere else.")
+    check_replaceable(out)
+
+
+def _read(
+    model: Model[Any], paths: Paths, reading: Mapping[str, Any], leave_out: Sequence[Path]
+) -> tuple[list[Sheet], pd.DataFrame]:
+    "The sheets, and their turns without a review's excerpts, which belong to no file."
+    sheets, turns = read_for(model, paths, {**reading, "label": reading.get("label") or ""}, leave_out)
+    return sheets, turns[: sum(map(len, sheets))]
+
+
 def label_files(
     model: Model[Any] | PathLike,
     paths: Paths,
@@ -166,21 +212,23 @@ def label_files(
     `out` is a .csv, .tsv, .jsonl or .xlsx file, or a folder for a coded copy of each input. A workbook's copy keeps
     its worksheets and formatting, unless `table` asks for a plain table. With `verbatim`, CSV and TSV cells that look
     like formulas get no apostrophe. Other keywords are those of `read_turns`. The same call resumes a stopped run.
+    Only an unedited output of the same input and scheme is replaced.
 
-    Returns the turns with `predicted_code`, `probability` and `runner_up`. Its `attrs["written"]` lists the files.
+    Returns the turns with `predicted_code`, `probability` and `runner_up`, which are missing for rows that the scheme
+    does not cover or the model cannot read. `attrs["unreadable"]` counts the latter, and `attrs["written"]` lists the
+    files.
     """
     paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     to_folder, target = _is_folder(out), expanded(out)
     unfinished = target / ".dpmask-unfinished" if to_folder else target.parent / f".{target.name}.unfinished"
-    check_writable(unfinished) if to_folder else check_output(out, paths)
-    if isinstance(codebook := reading.get("codebook"), str | os.PathLike) and is_among(target, [expanded(codebook)]):
-        raise InputError(f"The output {out} would overwrite the codebook. Write it somewhere else.")
+    check_writable(unfinished) if to_folder else _check_before_reading(paths, out, reading.get("codebook"))
     model = load_model(model) if isinstance(model, str | os.PathLike) else model
     model._check_fitted()
-    before = {path: stamps(path) for path in find_files(paths, quiet=True)}
-    sheets, turns = read_for(model, paths, {"label": ""} | reading)
-    turns = turns[: sum(map(len, sheets))]  # without a review's excerpts, which belong to no file
+    leave_out = _own_copies(model, paths, target) if to_folder else [target]
+    before = {path: stamps(path) for path in find_files(paths, quiet=True, leave_out=leave_out)}
+    sheets, turns = _read(model, paths, reading, leave_out)
     reviewed = turns["label"].where(turns[REASON] != "") if REASON in turns and turns["label"].notna().any() else None
+
     if to_folder:
         outputs = _in_folder(model, sheets, turns, target, table)
     else:
@@ -190,12 +238,16 @@ def label_files(
     renderers = [_renderer(output.sheets, output.path, table, verbatim, reviewed is not None) for output in outputs]
     if changed := [path for path in before if stamps(path) != before[path]]:
         raise InputError(f"{changed[0]} changed while it was being read. Run the same command again.")
-    coded = predict_in_chunks(model, turns, unfinished)
+
+    coded = predict_in_chunks(model, turns, unfinished, sources=private_among(before))
     coded = coded if reviewed is None else coded.assign(**{REVIEWED: reviewed})
+    reviews = private_among(before.keys() - {sheet.path for sheet in sheets}) if reviewed is not None else ()
     for output, render in zip(outputs, renderers, strict=True):
-        sources = private_among(sheet.path for sheet in output.sheets)
+        sources = private_among({sheet.path for sheet in output.sheets}) + reviews
         write_output(output.path, render(coded[output.rows]), output.origin, sources)
     forget_chunks(unfinished)
+
     result = _beside(turns, coded)
     result.attrs["written"] = [str(output.path) for output in outputs]
+    result.attrs["unreadable"] = int((model.covers(turns) & coded[PREDICTED].isna()).sum())
     return result

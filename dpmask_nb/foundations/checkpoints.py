@@ -7,14 +7,14 @@ __all__ = ['Scores', 'Checkpoint', 'validation_scores', 'best_round', 'single_ro
 
 # %% ../../nbs/17_checkpoints.ipynb #cf185a89
 import hashlib
-import shutil
+import re
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
-from uuid import uuid4
 
 import numpy as np
 import pandas as pd
@@ -23,16 +23,34 @@ from torch import nn
 
 from ..errors import InputError
 from .devices import Runtime, seeded
-from .files import PARTIAL, PathLike, expanded
+from .files import PathLike, clear_abandoned, expanded, making, partial_folder, rename
 from .metrics import scored_pairs, scores_of
-from .storage import Bundle, Tensors, check_destination, nest, read_bundle, unnest, write_bundle
+from dpmask_nb.foundations.storage import (
+    Bundle,
+    Tensors,
+    check_destination,
+    clear_unfinished,
+    nest,
+    read_bundle,
+    unnest,
+    write_bundle,
+)
 from .training import Round, get_weights, set_weights
 
 # %% ../../nbs/17_checkpoints.ipynb #ebda729b
-class Checkpoint:
-    "Where one fit keeps its last round. With no `folder`, it keeps nothing."
+_FIT = re.compile(r"\.?(fit-[0-9a-f]{16}(-[0-9a-f]{8})*)(\.dpmask-lock)?")
 
-    def __init__(self, folder: PathLike | None, fit: str) -> None:
+
+def _fits_in(folder: Path) -> set[Path]:
+    "The fits that have a folder or a lock in `folder`."
+    return {folder / fit[1] for path in folder.glob("*") if (fit := _FIT.fullmatch(path.name))}
+
+
+class Checkpoint:
+    "Where one fit keeps its last round. With no `folder`, it keeps nothing. It is as private as `sources`."
+
+    def __init__(self, folder: PathLike | None, fit: str, sources: Collection[PathLike] = ()) -> None:
+        self.sources = sources
         self.folder = None if folder is None else expanded(folder) / f"fit-{fit}"
         if self.folder:
             check_destination(self.folder, "checkpoint")
@@ -44,7 +62,7 @@ class Checkpoint:
 
     def stage(self, name: str) -> "Checkpoint":
         "A checkpoint for a fit that comes before this one, and is removed with it."
-        return Checkpoint(self.folder and self.folder / ".stages", name)
+        return Checkpoint(self.folder and self.folder / ".stages", name, self.sources)
 
     def begun(self) -> Path | None:
         "The folder in which this fit has stored a round, whatever it depends on."
@@ -61,13 +79,24 @@ class Checkpoint:
 
     def write(self, bundle: Bundle) -> None:
         if self.folder:
-            write_bundle(bundle, self.folder, "checkpoint")
+            with making(self.folder.parent, self.sources):
+                write_bundle(replace(bundle, sources=self.sources), self.folder, "checkpoint")
 
     def remove(self) -> None:
-        if self.folder and self.folder.exists():
-            shutil.rmtree(self.folder.rename(self.folder.with_name(f"{PARTIAL}{uuid4().hex}")))  # never half there
-            with suppress(OSError):  # it holds other things too
-                self.folder.parent.rmdir()
+        "Remove this checkpoint, and what killed fits left beside it that could not be resumed from."
+        if not self.folder or not self.folder.parent.exists():
+            return
+        home = self.folder.parent
+        if self.folder.exists():
+            with partial_folder(home) as doomed:
+                rename(self.folder, doomed / self.folder.name)  # so that it is never half there
+        clear_abandoned(home)
+        for other in _fits_in(home):
+            with suppress(InputError, OSError):  # it is being written, or it holds a whole round
+                clear_unfinished(other, "checkpoint")
+                other.rmdir()
+        with suppress(OSError):  # it holds other things too
+            home.rmdir()
 
 # %% ../../nbs/17_checkpoints.ipynb #202fc9a9
 Scores = dict[str, float]

@@ -29,6 +29,7 @@ from ..data.tables import Sheet, header_key
 from ..data.turns import as_text
 from ..errors import InputError, log
 from ..foundations.files import PathLike, check_writable, expanded
+from ..foundations.proofs import proof_for_name
 
 # %% ../../nbs/60_writing.ipynb #095174b3
 FORMATS = (".csv", ".tsv", ".jsonl", ".xlsx")
@@ -44,8 +45,9 @@ def is_among(path: Path, files: Iterable[Path]) -> bool:
     return False
 
 
-def _check(given: PathLike, files: Sequence[Path]) -> None:
-    out = expanded(given)
+def check_output(given: PathLike, inputs: Paths) -> None:
+    "Raise `InputError` unless `given` can be the name of a coded sheet, and is none of the files or folders `inputs`."
+    out, files = expanded(given), find_files(inputs, quiet=True)
     with suppress(OSError):  # a place that cannot be looked at is reported by check_writable
         if out.is_dir():
             raise InputError(f"The output {out} is a folder. Give a file name, such as {out / 'coded.xlsx'}.")
@@ -54,15 +56,12 @@ def _check(given: PathLike, files: Sequence[Path]) -> None:
             f"Cannot tell which format to write {out} in. End its name with .csv, .tsv, .jsonl or .xlsx, "
             "or with a slash for a folder."
         )
+    if proof_for_name(out):  # an earlier output in a folder is no input
+        files = find_files(inputs, quiet=True, leave_out=[out])
     for file in files:
         if is_among(out, [file]):
             raise InputError(f"The output {out} would overwrite the input {file}. Write it somewhere else.")
     check_writable(out)
-
-
-def check_output(out: PathLike, inputs: Paths) -> None:
-    "Raise `InputError` unless a coded sheet can be written to `out` without harm to the files or folders `inputs`."
-    _check(out, find_files(inputs, quiet=True))
 
 # %% ../../nbs/60_writing.ipynb #a480af52
 def _stacked(sheets: Sequence[Sheet]) -> pd.DataFrame:
