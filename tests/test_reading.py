@@ -1,6 +1,7 @@
 """Reading sheets and turns, from files that pandas, openpyxl and plain strings produce."""
 
 import csv
+import json
 import logging
 import os
 import random
@@ -19,7 +20,7 @@ from hypothesis import strategies as st
 from dpmask_nb.data.columns import sheets_with_text
 from dpmask_nb.data.dialogues import sheets_to_turns
 from dpmask_nb.data.limits import decode
-from dpmask_nb.data.reading import read_turns
+from dpmask_nb.data.reading import ReadOptions, read_files, read_turns
 from dpmask_nb.data.sheets import find_files, read_sheets
 from dpmask_nb.data.splits import leave_one_group_out
 from dpmask_nb.errors import InputError
@@ -490,6 +491,182 @@ def test_a_turn_table_survives_to_csv():
     assert turns["time"].tolist() == ["1", "2", "3", "", "", ""]
     turns.to_csv("saved.csv", index=False)
     pd.testing.assert_frame_equal(read_turns("saved.csv"), turns)
+
+
+INPUTS = Path(__file__).parent / "inputs"
+SHEET_CASES = {
+    name: case
+    for name, case in json.loads((INPUTS / "reading/expected.json").read_bytes()).items()
+    if name.endswith((".csv", ".tsv", ".xlsx", "nvivo_tabs.txt"))
+}
+
+
+@pytest.mark.parametrize("name", SHEET_CASES)
+def test_sheets_as_tools_write_them(name):
+    turns = read_turns(INPUTS / "reading" / name, **SHEET_CASES[name]["options"])
+    assert {column: turns[column].tolist() for column in SHEET_CASES[name]["expected"]} == SHEET_CASES[name]["expected"]
+
+
+@pytest.mark.parametrize(("name", "header"), [("header_number.csv", "Transcript"), ("header_transcript.csv", "Talk")])
+def test_a_misleading_header_is_passed_over(name, header):
+    path = INPUTS / "coding" / name
+    assert read_turns(path)["text"].tolist() == pd.read_csv(path)[header].tolist()
+
+
+TALK = ["Why is the pond warm?", "It is shallow.", "How deep is it?", "About one metre."]
+TALK += ["Who has the ruler?", "I have it here.", "When is lunch?", "In ten minutes."]
+NAMES, CODES, HALVES = ["Ana", "Ben"] * 4, ["ask", "tell"] * 4, ["7"] * 4 + ["8"] * 4
+NOT_TALK = {
+    "numbers": range(8),
+    "times": [f"00:0{n}:15.5 --> 00:0{n}:20" for n in range(8)],
+    "ids": [f"L1_utt{n:03}" for n in range(8)],
+    "file names": [f"the pond, clip {n}.wav" for n in range(8)],
+    "one repeated value": ["The pond in the spring"] * 8,
+    "a few values": ["The pond in spring"] * 4 + ["The pond in winter"] * 4,
+}
+
+
+def table(*columns, header=True, name="a.csv"):
+    frame = pd.DataFrame({title: list(cells) for title, cells in columns})
+    (frame.to_excel if name.endswith(".xlsx") else frame.to_csv)(name, index=False, header=header)
+    return name
+
+
+@pytest.mark.parametrize("header", ["text", "Utterance #", "Transcript"])
+@pytest.mark.parametrize("kind", NOT_TALK)
+def test_what_is_not_talk_is_never_the_text(header, kind):
+    decoy = (header, NOT_TALK[kind])
+    assert read_turns(table(decoy, ("Dialog", TALK)), dialogue="")["text"].tolist() == TALK
+    with pytest.raises(InputError, match=f"holds {kind}.*'Words' looks like talk.*--text"):
+        read_turns(table(decoy, ("Words", TALK)))
+    with pytest.raises(InputError, match=f"holds {kind}.*--text"):
+        read_turns(table(decoy, ("Speaker", NAMES)))
+    assert read_turns("a.csv", text=header)["text"].tolist() == list(map(str, NOT_TALK[kind]))
+
+
+def test_a_name_does_not_reach_a_counter_that_resembles_it():
+    with pytest.raises(InputError, match="'Utterance #' holds numbers"):
+        read_turns(table(("Utterance #", range(8)), ("Words", TALK)), text="utterance")
+
+
+@pytest.mark.parametrize("header", ["Notes", "Comment", "Context", "Translated text"])
+def test_short_answers_are_not_passed_over_for_remarks(header):
+    answers = ["yes", "no", "7", "yes"] * 2
+    assert read_turns(table(("Text", answers), (header, TALK)))["text"].tolist() == answers
+
+
+@pytest.mark.parametrize(
+    ("header", "cells"),
+    [
+        *((header, NAMES) for header in ["interlocutor", "Name", "user_name", "From", "Sprecher", "Who is speaking?"]),
+        ("caller", ["A", "B"] * 4),
+        ("Speaker #", ["1", "2"] * 4),
+        ("role", ["persuader", "persuadee"] * 4),
+        ("v2", ["T", "S1", "T", "Ana"] * 2),
+    ],
+)
+def test_a_speaker_under_another_name_is_used(header, cells):
+    turns = read_turns(table(("Text", TALK), (header, cells)))
+    assert turns["speaker"].tolist() == cells
+
+
+def test_the_speaker_is_the_column_that_takes_turns():
+    roles = ["interviewer", "respondent"] * 4
+    assert read_turns(table(("Participant", ["P1"] * 8), ("Role", roles), ("Text", TALK)))["speaker"].tolist() == roles
+    turns = read_turns(table(("user_name", NAMES), ("user_id", [5, 6] * 4), ("Role", ["pupil"] * 8), ("Text", TALK)))
+    assert turns["speaker"].tolist() == NAMES
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        *([(header, HALVES)] for header in ["transcript_id", "conv_id", "Session No.", "File", "OBSID", "Class"]),
+        [("chat", HALVES), ("Group", ["red"] * 8)],
+        [("Group", ["red"] * 8), ("Lesson", HALVES)],
+        [("v1", HALVES), ("n", [1, 2, 3, 4] * 2)],
+        [("v1", HALVES), ("Time", ["0:05", "0:58", "9:10", "10:02"] * 2)],
+        [("v1", HALVES), ("Speaker", ["Ana", "Ben"] * 2 + ["Cy", "Di"] * 2)],
+    ],
+)
+def test_a_conversation_under_another_name_is_used(columns):
+    turns = read_turns(table(("Speaker", NAMES), *columns, ("Text", TALK)))
+    assert turns["dialogue"].tolist() == HALVES
+
+
+@pytest.mark.parametrize(
+    ("role", "columns"),
+    [
+        ("speaker", [("Wer", NAMES), ("Text", TALK)]),
+        ("speaker", [("Text", TALK), ("Code", CODES), ("Wer", NAMES)]),
+        ("dialogue", [("Wer", HALVES), ("Speaker", NAMES), ("Text", TALK)]),
+        ("dialogue", [("Lesson", HALVES), ("Team", [1, 1, 2, 2] * 2), ("Speaker", NAMES), ("Text", TALK)]),
+    ],
+)
+def test_real_doubt_gets_a_question_that_either_answer_settles(role, columns):
+    header, cells = next(column for column in columns if column[0] in ("Wer", "Lesson"))
+    with pytest.raises(InputError, match=f"'{header}'.*{role}= or --{role}"):
+        read_turns(table(*columns))
+    assert read_turns("a.csv", **{role: header})[role].tolist() == cells
+    assert read_turns("a.csv", **{role: ""})[role].nunique() == 1
+
+
+@pytest.mark.parametrize(
+    ("header", "cells"),
+    [
+        ("Phase", HALVES),
+        ("Turn", [1, 1, 2, 2, 3, 3, 4, 4]),
+        ("Setting", ["indoors"] * 4 + ["outdoors"] * 4),
+        ("Emotion", ["Joy", "Fear"] * 4),
+        ("class", CODES),
+        ("Mine", ["Question", "Answer"] * 4),
+        ("Asking", [1, 0] * 4),
+        ("On task", [1] * 4 + [0] * 4),
+        ("file", [f"{n}.wav" for n in range(8)]),
+        ("From", [f"0:0{n}" for n in range(8)]),
+        ("Transcript ID", [7] * 8),
+    ],
+)
+def test_other_columns_are_left_alone(header, cells, caplog):
+    turns = read_turns(table(("Text", TALK), (header, cells)))
+    assert rows(turns, "dialogue", "speaker") == [["a", ""]] * 8 and not caplog.records
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx"])
+@pytest.mark.parametrize("speakers", [NAMES, ["A", "B"] * 4, ["C", "B"] * 4])
+@pytest.mark.parametrize("header", [False, True])
+def test_columns_by_letter(name, speakers, header):
+    columns = [("No", range(8)), ("Name", speakers), ("", [""] * 8), ("Said", TALK), ("Skill", CODES)]
+    turns = read_turns(table(*columns, header=header, name=name), text="D", speaker="b", label="E")
+    assert rows(turns, "speaker", "text", "label") == [list(row) for row in zip(speakers, TALK, CODES, strict=True)]
+
+
+@pytest.mark.parametrize("delimiter", ",;\t|")
+def test_a_sheet_without_a_header_keeps_its_first_row(delimiter, caplog):
+    said = ["Well, so, why is it warm?", *TALK[1:]]
+    pd.DataFrame([NAMES, said, CODES]).T.to_csv("a.csv", sep=delimiter, header=False, index=False)
+    assert rows(read_turns("a.csv", label="C"), "speaker", "text", "label")[0] == ["Ana", said[0], "ask"]
+    assert "no header row" in caplog.text
+
+
+def test_a_sheet_that_may_have_no_header_gets_a_question():
+    path = table(("said", ["Hello", *TALK]), header=False)
+    with pytest.raises(InputError, match="no header row, give its letter"):
+        read_turns(path)
+    assert read_turns(path, text="A")["text"].tolist() == ["Hello", *TALK]
+    with pytest.raises(InputError, match="Unknown text column 'F'"):
+        read_turns(path, text="F")
+
+
+def test_a_remembered_letter_yields_to_a_usual_header():
+    paths = [table(("", CODES), ("x", TALK), header=False), table(("Text", TALK), ("Code", CODES), name="b.csv")]
+    assert read_files(paths, ReadOptions(speaker=""), {"text": "B"}).turns["text"].tolist() == TALK * 2
+
+
+def test_worksheets_of_examples_and_totals_are_not_talk():
+    examples = [["Code", "Example utterance"], *zip(CODES, TALK, strict=True)]
+    totals = [["Code", "Utterance #"], ["ask", 4], ["tell", 5]]
+    path = workbook("a.xlsx", Codes=examples, Totals=totals, Day=[["Talk"], *([said] for said in TALK)])
+    assert rows(read_turns(path), "dialogue", "text") == [["a", said] for said in TALK]
 
 
 def test_every_talkmoves_workbook(corpora):

@@ -7,47 +7,43 @@ __all__ = ['Wanted', 'find_roles', 'notice_uncoded', 'wanted_in', 'sheets_with_t
 
 # %% ../../nbs/02e_columns.ipynb #d19fb50e
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from .delimited import PREDICTED
+from .roles import FEW_ROWS, Guess, guess_dialogue, guess_speaker, guess_text
 from .sheets import SHEET_SUFFIXES
-from .tables import LOOSE_TEXT_HEADERS, TEXT_HEADERS, Sheet, has_header, has_text, header_key
+from .tables import Sheet, has_header, has_text, header_key, is_letter
 from .turns import COLUMNS
+from .values import sample, why_not_text
 from ..errors import InputError, listed, log, unknown
 
 # %% ../../nbs/02e_columns.ipynb #e63cbb03
-_USUAL = {
-    "text": (["text"], TEXT_HEADERS, LOOSE_TEXT_HEADERS),
-    "label": (
-        ["label"],
-        ["code", "tag", "act", "dialogue act", "dialog act", "speech act", "da"],
-        ["codes", "labels", "tags", "category", "move"],
-    ),
-    "speaker": (
-        ["speaker"],
-        ["participant", "speaker id", "speaker name", "participant id"],
-        ["author", "sender", "who"],
-    ),
-    "dialogue": (
-        ["dialogue"],
-        ["dialog", "conversation", "dialogue id", "dialog id", "conversation id"],
-        ["lesson", "group", "session", "meeting", "lesson id", "group id", "session id", "meeting id"],
-    ),
-}
-_RANKS = {role: [set(map(header_key, names)) for names in ranks] for role, ranks in _USUAL.items()}
+_USUAL_LABELS = (
+    ["label"],
+    ["code", "tag", "act", "dialogue act", "dialog act", "speech act", "da"],
+    ["codes", "labels", "tags", "category", "move"],
+)
+_LABEL_RANKS = [set(map(header_key, names)) for names in _USUAL_LABELS]
 
 _Headers = Mapping[int, str]  # by position, because headers can repeat
 
 
-def _candidates(headers: _Headers, role: str, wanted: str | None) -> list[int]:
-    "The columns that best match the name `wanted` or, without one, the usual names for `role`."
-    if exact := [i for i, header in headers.items() if header == (wanted or role)]:
+def _candidates(headers: _Headers, wanted: str | None) -> list[int]:
+    "The columns that best match the name `wanted` or, without one, the usual names for codes."
+    if exact := [i for i, header in headers.items() if header == (wanted or "label")]:
         return exact
     keys = {i: header_key(header) for i, header in headers.items()}
-    for names in [{header_key(wanted)}] if wanted else _RANKS[role]:
+    for names in [{header_key(wanted)}] if wanted else _LABEL_RANKS:
         if matches := [i for i, key in keys.items() if key in names]:
             return matches
     return []
+
+
+def _by_letter(sheet: Sheet, name: str) -> list[int]:
+    "The column with the letter `name`. A transcript shows no letters, so there it names nothing."
+    letters = sheet.letters if is_letter(name) and not sheet.layout else ()
+    return [i for i, letter in enumerate(letters) if letter == name.upper()]
 
 # %% ../../nbs/02e_columns.ipynb #75399c4e
 _LIKE_LABEL = re.compile(r"(?<![a-z])(label|code|coding|tag|act|move)s?(?![a-z])", re.IGNORECASE)
@@ -61,52 +57,95 @@ def _listed(headers: Iterable[str]) -> str:
     return ", ".join(repr(header) for header in headers if header.strip())
 
 
-def _column(headers: _Headers, role: str, wanted: str | None, sheet: Sheet) -> int | None:
-    "The position of the one column that plays `role`, if there is one."
-    found = _candidates(headers, role, wanted)
-    names = _listed(headers[i] for i in found)
-    if len(found) == 1:
-        return found[0]
-    if wanted and not found:
-        choices = [header for header in headers.values() if header.strip()]
-        raise InputError(f"{sheet}: {unknown(f'{role} column', wanted, choices)}")
-    if found and (wanted or role != "label"):
-        repeated = len({headers[i] for i in found}) == 1
-        remedy = "Rename all but one." if repeated else f"Choose one with {_option(role)}."
-        raise InputError(f"{sheet}: more than one column could be the {role} ({names}). {remedy}")
+def _no_text(sheet: Sheet, likely: str = "") -> InputError:
+    columns = zip(sheet.headers, sheet.columns, strict=True)
+    faults = "".join(
+        f" {h!r} holds {why_not_text(cells)}." for h, cells in columns if has_text([h]) and why_not_text(cells)
+    )
+    return InputError(
+        f"{sheet} has no text column under a usual name. Its columns are {_listed(sheet.headers)}.{faults} "
+        + (f"{likely!r} looks like talk. " if likely else "")
+        + f"Name the one that holds the utterances with {_option('text')}. "
+        "If there is no header row, give its letter, such as B."
+    )
+
+
+def _doubt(sheet: Sheet, role: str, guess: Guess) -> InputError:
+    "The question to ask about a `guess` that is not one sure column."
+    headers = [
+        sheet.headers[i] if sheet.headers[i].strip() or not sheet.letters else sheet.letters[i] for i in guess.columns
+    ]
+    none = "" if role == "text" else f' If there is no such column, give an empty name: --{role} "".'
+    if len(headers) > 1:
+        remedy = "Rename all but one." if len(set(headers)) == 1 else f"Choose one with {_option(role)}.{none}"
+        return InputError(f"{sheet}: more than one column could be the {role} ({_listed(headers)}). {remedy}")
+    values = listed([value[:40] for value in dict.fromkeys(sample(sheet.columns[guess.columns[0]]))][:3])
     if role == "text":
-        raise InputError(
-            f"{sheet} has no text column under a usual name. Its columns are {_listed(headers.values())}. "
-            f"Name the one that holds the utterances with {_option(role)}."
-        )
-    return None
+        return _no_text(sheet, likely=headers[0])
+    return InputError(
+        f"{sheet}: the column {headers[0]!r} ({values}) may be the {role}. If so, name it with {_option(role)}.{none}"
+    )
+
+
+def _named(headers: _Headers, role: str, name: str, sheet: Sheet) -> Guess:
+    found = _candidates(headers, name) or _by_letter(sheet, name)
+    if not found:
+        choices = [header for header in headers.values() if header.strip()]
+        raise InputError(f"{sheet}: {unknown(f'{role} column', name, choices)}")
+    if role == "text" and name not in headers.values() and len(sheet) >= FEW_ROWS:  # `utterance` is not `Utterance #`
+        found = [i for i in found if not why_not_text(sheet.columns[i])]
+    return Guess(found)
+
+
+def _unnamed(headers: _Headers, role: str, sheet: Sheet, roles: Mapping[str, int]) -> Guess:
+    if role == "text":
+        return guess_text(sheet, headers)
+    if role == "label":
+        found = _candidates(headers, None)
+        return Guess(found if len(found) == 1 else [])
+    return (guess_speaker if role == "speaker" else guess_dialogue)(sheet, headers, roles)
 
 # %% ../../nbs/02e_columns.ipynb #44e9e33e
 Wanted = Mapping[str, str | None]
 
 
+_ORDER = ("text", "label", "speaker", "dialogue")  # each guess leans on those before it
+
+
 def find_roles(sheet: Sheet, wanted: Wanted, blank: Collection[int] = ()) -> dict[str, int]:
     "The position of each role's column. A `blank` column is taken only if one is required and no other will do."
     headers = dict(enumerate(sheet.headers))
+    filled = {i: header for i, header in headers.items() if i not in blank}
     roles: dict[str, int] = {}
-    for role in sorted(wanted, key=lambda role: (not wanted[role], role != "text")):
-        if wanted[role] == "" and role != "text":
-            continue
-        free = {i: header for i, header in headers.items() if wanted[role] or i not in roles.values()}
-        filled = {i: header for i, header in free.items() if i not in blank}
+    for role in sorted(_ORDER, key=lambda role: not wanted[role]):
         name = wanted[role]
-        if name and role != "label" and role in filled.values() and blank and not _candidates(filled, role, name):
+        if name == "" and role != "text":
+            continue
+        if name and role != "label" and role in filled.values() and blank and not _candidates(filled, name):
             name = None  # the named column belongs to another source, and this one is a transcript
-        among = free if (role == "text" or name) and not _candidates(filled, role, name) else filled
-        if (position := _column(among, role, name, sheet)) is not None:
-            roles[role] = position
+        if name:
+            guess = _named(filled if _candidates(filled, name) else headers, role, name, sheet)
+        else:
+            free = {
+                i: header for i, header in (headers if role == "text" else filled).items() if i not in roles.values()
+            }
+            guess = _unnamed(free, role, sheet, roles)
+        if len(guess.columns) > 1 or (guess.columns and not guess.is_sure):
+            raise _doubt(sheet, role, guess)
+        if guess.columns:
+            roles[role] = guess.columns[0]
+        elif role == "text":
+            raise _no_text(sheet)
+    if not sheet.has_header and not wanted["text"]:
+        taken = ", ".join(f"{sheet.headers[i]} as the {role}" for role, i in roles.items())
+        log.warning(f"{sheet} has no header row. Took column {taken}. To choose, give letters, as in --label C.")
     return roles
 
 
 def notice_uncoded(uncoded: list[Sheet], total: int) -> None:
     "Say that the `uncoded` sheets have no label column, if that may come as a surprise."
     headers = dict.fromkeys(header for sheet in uncoded for header in sheet.headers)
-    likely = [h for h in headers if _LIKE_LABEL.search(h) or _candidates({0: h}, "label", None)]
+    likely = [h for h in headers if _LIKE_LABEL.search(h) or _candidates({0: h}, None)]
     likely = [header for header in likely if not header.startswith(PREDICTED)]
     if likely or 0 < len(uncoded) < total:
         where = f"{uncoded[0]} and {len(uncoded) - 1} more" if uncoded[1:] else uncoded[0]
@@ -114,13 +153,19 @@ def notice_uncoded(uncoded: list[Sheet], total: int) -> None:
         log.warning(f"{where}: read as uncoded. If a column{such_as} holds the codes, name it with {_option('label')}.")
 
 # %% ../../nbs/02e_columns.ipynb #37acb837
+def _has_column(sheet: Sheet, name: str, is_named: bool) -> bool:
+    "Whether `sheet` has the column `name`. A remembered letter is not tried on a sheet with a usual header."
+    by_letter = bool(_by_letter(sheet, name)) and (is_named or not has_text(sheet.headers))
+    return by_letter or has_header(sheet.headers, {header_key(name)})
+
+
 def wanted_in(sheets: Sequence[Sheet], named: Wanted, remembered: Wanted) -> Sequence[Wanted]:
     "For each of `sheets`, the name of each role's column, or None to try the usual names."
     wanted: list[dict[str, str | None]] = [{} for _ in sheets]
     for role in COLUMNS:
         is_named = named.get(role) is not None
         name = named[role] if is_named else remembered.get(role)
-        present = [not name or has_header(sheet.headers, {header_key(name)}) for sheet in sheets]
+        present = [not name or _has_column(sheet, name, is_named) for sheet in sheets]
         for sheet, names, has in zip(sheets, wanted, present, strict=True):
             if has or not is_named:
                 names[role] = name if has else None
@@ -137,14 +182,24 @@ def wanted_in(sheets: Sequence[Sheet], named: Wanted, remembered: Wanted) -> Seq
     return wanted
 
 # %% ../../nbs/02e_columns.ipynb #34d7bcad
+def _claim_to_text(sheet: Sheet, text: str | None) -> int:
+    "How sure it is that `sheet` is a transcript, from 0 to 3."
+    if text and has_text(sheet.headers, text):
+        return 3
+    columns = range(len(sheet.headers))
+    guess = guess_text(sheet, columns)
+    if not sheet.has_header:
+        return 1 if guess.columns else 0
+    is_headed = bool(guess.columns) and (guess.is_sure or has_text(sheet.headers))
+    return 2 if is_headed else 0
+
+
 def sheets_with_text(sheets: Sequence[Sheet], text: str | None = None) -> list[Sheet]:
     "`sheets`, less the worksheets that have no text column while another in their workbook has."
-    name = {sheet.path: text for sheet in sheets if has_text(sheet.headers, text)}  # or else the usual names
-    usable = {sheet.path for sheet in sheets if has_text(sheet.headers, name.get(sheet.path))}
-    kept = []
+    per_file = Counter(sheet.path for sheet in sheets)
+    claims = {sheet: _claim_to_text(sheet, text) if per_file[sheet.path] > 1 else 0 for sheet in sheets}
+    best = {sheet.path: claims[sheet] for sheet in sorted(sheets, key=claims.__getitem__)}
     for sheet in sheets:
-        if has_text(sheet.headers, name.get(sheet.path)) or sheet.path not in usable:
-            kept.append(sheet)
-        else:
+        if claims[sheet] < best[sheet.path]:
             log.warning(f"{sheet}: skipped, as it has no text column.")
-    return kept
+    return [sheet for sheet in sheets if claims[sheet] == best[sheet.path]]

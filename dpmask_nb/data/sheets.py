@@ -16,7 +16,7 @@ from pathlib import Path
 
 from .delimited import likely_header, read_delimited
 from .limits import check_rows, decode, read_bytes, unpacked
-from .tables import Sheet, has_header, has_text, header_key, split
+from .tables import Sheet, has_header, has_text, is_letter, split
 from dpmask_nb.data.transcripts import (
     ARCHIVE_SUFFIXES,
     BINARY_SUFFIXES,
@@ -39,7 +39,7 @@ _SUFFIXES = (
 
 def _is_tabbed(content: str, text: str | None) -> bool:
     header = likely_header(content, "\t")
-    return len(header) > 1 and (has_text(header, text) or has_header(header, {header_key("speaker")}))
+    return len(header) > 1 and (has_text(header, text) or has_header(header, {"speaker"}) or is_letter(text))
 
 
 def _read_text(path: Path, text: str | None, encoding: str | None, join: bool, layout: str | None) -> list[Sheet]:
