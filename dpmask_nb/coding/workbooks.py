@@ -164,11 +164,13 @@ class _Page:
             raise ValueError(f"the worksheet {sheet.name!r} has no free columns on its right")
         header, lines = grid[sheet.header_line - 1], set(sheet.lines)
         said = [row for n, row in enumerate(grid, 1) if n in lines]  # rows of formulas without results are not there
-        self.header_lines = [n for n, row in enumerate(grid, 1) if n not in lines and row == header]
+        self.header_lines = [
+            n for n, row in enumerate(grid, 1) if n not in lines and row == header and sheet.header_line
+        ]
         self.headers = {line: dict(enumerate(names, self.first)) for line in self.header_lines}
         self.totals: set[int] = set()
         wordiest = 1 + max(range(len(header)), key=lambda c: sum(len(str(row[c])) for row in said))
-        self.talk = Area(wordiest, sheet.header_line, wordiest, max(lines))
+        self.talk = Area(wordiest, sheet.header_line or min(lines), wordiest, max(lines))
 
     def _notice_left_behind(self, kind: str, area: Area) -> None:
         log.warning(

@@ -57,8 +57,8 @@ def _dialect(text: str) -> tuple[str, bool]:
     best = max(tables, key=lambda delimiter: _fit(tables[delimiter]))
     if not all(headers.values()):  # nothing but delimiters
         return min(headers, key=lambda delimiter: len(headers[delimiter])), False
-    is_named, is_usual, even_rows, _ = _fit(tables[best])
-    is_one_column = not (is_named or is_usual) and even_rows < len(tables["\t"]) / 2 and len(headers["\t"]) == 1
+    divided_rows = sum(len(row) > 1 for row in tables[best])
+    is_one_column = divided_rows < len(tables["\t"]) / 2 and not has_header(headers[best], USUAL_KEYS)
     if len(headers[best]) < 2 or is_one_column:
         return "\t", False
     return best, all(cell.startswith(" ") for cell in headers[best][1:])

@@ -8,7 +8,7 @@ __all__ = ['SOURCE', 'unused', 'sheet_names', 'sheets_to_turns']
 # %% ../../nbs/02f_dialogues.ipynb #e077c796
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, count
 from typing import Any
 
@@ -168,7 +168,7 @@ def sheets_to_turns(
 ) -> tuple[pd.DataFrame, list[dict[str, str]]]:
     "Exactly one turn for each row of `sheets`, in order, and for each sheet the header that plays each role."
     parts = list(_parts(sheets, wanted_in(sheets, named, remembered)))
-    roles = [find_roles(part.sheet, part.wanted, part.blank) for part in parts]
+    roles = [find_roles(replace(part.sheet, columns=part.columns), part.wanted, part.blank) for part in parts]
     found = {
         part.sheet: {role: part.sheet.headers[i] for role, i in at.items()}
         for part, at in zip(parts, roles, strict=True)
