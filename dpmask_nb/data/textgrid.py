@@ -13,7 +13,7 @@ from praatio.utilities.errors import PraatioException
 from praatio.utilities.textgrid_io import parseTextgridStr
 
 from .speech import Speech, lines_of, tidy
-from .talk_tiers import TALK_WORDS, Tier, in_spoken_order, listed, named_in, talk_among
+from .talk_tiers import TALK_WORDS, Tier, add_column, in_spoken_order, listed, named_in, talk_among
 from ..errors import InputError, log
 
 # %% ../../nbs/01ib_textgrid.ipynb #87613d6b
@@ -57,16 +57,6 @@ def _speaker(tier: str) -> str:
     return re.sub(rf"(?i)^(?:{talk})(?:[-_ .]++|$)|[-_ .(]{{1,3}}(?:{talk})\)?$", "", tier).strip()
 
 # %% ../../nbs/01ib_textgrid.ipynb #a067fab1
-def _add_column(tier: Tier, talk: list[Tier]) -> bool:
-    "Give each value of `tier` to the utterance with its boundaries, if they all have one."
-    utterances = {(row.start, row.end): row for speaker in talk for row in speaker.rows}
-    if not all(span in utterances for span in tier.spans):
-        return False
-    for span, value in zip(tier.spans, tier.values, strict=True):
-        utterances[span].others[tier.name.partition("@")[0]] = value
-    return True
-
-
 def read_textgrid(content: str, path: Path, layout: str | None = None) -> list[Speech]:
     "The intervals of talk in a TextGrid, in order of time. `layout` names the tiers that hold it."
     tiers = _interval_tiers(content, path)
@@ -74,7 +64,7 @@ def read_textgrid(content: str, path: Path, layout: str | None = None) -> list[S
         raise InputError(f"{path} has no transcribed intervals. Check that it was saved after it was transcribed.")
     named = named_in(layout, [tier.name for tier in tiers], path)
     talk = [tier for tier in tiers if tier.name in named] or talk_among(tiers, path)
-    skipped = [tier for tier in tiers if tier not in talk and not _add_column(tier, talk)]
+    skipped = [tier for tier in tiers if tier not in talk and not add_column(tier, talk)]
     if skipped:
         log.warning(f"{path}: skipped the tier(s) {listed(skipped)}. To choose the tiers, use layout= or --layout.")
     return in_spoken_order(talk)

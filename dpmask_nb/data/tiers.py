@@ -10,7 +10,7 @@ import re
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
@@ -19,6 +19,7 @@ from .tables import has_text
 from dpmask_nb.data.talk_tiers import (
     TALK_WORDS,
     Tier,
+    add_column,
     has_phrases,
     holds_ids,
     in_spoken_order,
@@ -57,7 +58,23 @@ def _chat_tiers(lines: Sequence[str], path: Path) -> list[tuple[int, str, str, s
 
 # %% ../../nbs/01ia_tiers.ipynb #89357e7f
 _LONGEST = 5000  # on unclosed brackets, PyLangAcq's time grows with the square of the length
-_UNSPOKEN = re.compile(r"&=\S++|\[x\s*+\d{2,}+\s*+\]")  # events, and counts of repeats too large to spell out
+# Events, the ends of long events, and counts of repeats too large to spell out
+_UNSPOKEN = re.compile(r"&=\S++|&[{}][ln]=\S++|\[x\s*+\d{2,}+\s*+\]")
+_AS_WRITTEN = (  # what PyLangAcq leaves of the notation, and what ordinary writing has there
+    (r"\+(?:\.\.|//?|!)\?", "?"),  # a question that trails off, is broken off or is exclaimed
+    (r"\+(?:\.\.|//?)\.", "..."),
+    (r'\+"?/?\.', "."),  # before or after a quotation, or a break in the transcript
+    (r"[‡„]", ","),  # around a vocative or a tag
+    (r"(?<=\w)[+_](?=\w)", " "),  # in a compound or a name
+    (r"[⇗↗→↘⇘↑↓°∆∇≈≋∙◉▁▔☺⁎⁇§∮∾∞≡]", ""),  # conversation analysts' marks of pitch, pace and voice
+    (r"\s++(?=[.,?!]++(?: |$))", ""),
+)
+
+
+def _as_written(text: str) -> str:
+    for notation, written in _AS_WRITTEN:
+        text = tidy(re.sub(notation, written, text))
+    return text
 
 
 def _audible(utterances: Sequence[str], path: Path) -> list[str]:
@@ -71,8 +88,20 @@ def _audible(utterances: Sequence[str], path: Path) -> list[str]:
     short = [_UNSPOKEN.sub("", utterance).strip() if len(utterance) <= _LONGEST else "" for utterance in utterances]
     main = "".join(f"*A:\t{utterance or '0 .'}\n" for utterance in short)
     heard = [utterance.audible or "" for utterance in CHAT.from_strs([main], strict=False).utterances()]
-    spoken = [re.sub(r" (?=[.,?!](?: |$))", "", text) for text in heard]
+    spoken = list(map(_as_written, heard))
     return [text if re.search(r"\w", text) else typed for text, typed in zip(spoken, utterances, strict=True)]
+
+# %% ../../nbs/01ia_tiers.ipynb #88923e44
+_INTERPOSED = re.compile(r"&\*([^\s:]{1,40}):([^\s<>]++)")
+
+
+def _with_interposed(speech: Speech) -> list[Speech]:
+    "`speech` without the words of other speakers, and then those words."
+    marks = _INTERPOSED.finditer(speech.text)
+    interposed = [Speech(mark[1], mark[2], others={"as_transcribed": mark[0]}) for mark in marks]
+    own = tidy(_INTERPOSED.sub(" ", speech.text))
+    is_empty = bool(interposed) and not re.search(r"\w", own) and len(speech.others) == 1
+    return interposed if is_empty else [replace(speech, text=own), *interposed]
 
 
 def read_chat(lines: Sequence[str], path: Path) -> list[Speech]:
@@ -93,8 +122,10 @@ def read_chat(lines: Sequence[str], path: Path) -> list[Speech]:
     if not any(speech.text for speech in speeches):
         raise InputError(f"{path} has no utterances. In CHAT each starts with a star and a speaker, as in '*TEA:'.")
     notice_skipped(path, "comment(s) or header(s) that belong to no utterance", remarks)
-    for speech, text, tiers in zip(speeches, _audible([s.text for s in speeches], path), codes, strict=True):
+    for speech, tiers in zip(speeches, codes, strict=True):
         speech.others = {"as_transcribed": speech.text} | {name: " ".join(parts) for name, parts in tiers.items()}
+    speeches = [row for speech in speeches for row in _with_interposed(speech)]
+    for speech, text in zip(speeches, _audible([speech.text for speech in speeches], path), strict=True):
         speech.text = text
     return speeches
 
@@ -253,6 +284,11 @@ def _elan_rows(root: Element, path: Path, layout: str | None) -> list[Speech]:
             families[_read_tier(source, top, children, times, path)] = family
     talk = list(families) if named else talk_among(list(families), path)
     read = {member for tier in talk for member in families[tier]}
+    for top in children[""]:
+        if top not in read and not _below(top, children):
+            beside = _tier(top)
+            beside.rows = _family(top, children, times, path)
+            read |= {top} if add_column(beside, talk) else set()
     if skipped := [_tier(element) for element in elements if element not in read]:
         log.warning(
             f"{path}: skipped the tier(s) {listed(skipped)}. To read codes, give their tier a speaker's as its parent. "

@@ -48,7 +48,8 @@ def read_transcript(
         case ".txt", str(decoded):
             return Transcript([as_table(read_text(lines_of(decoded), path, join))])
         case ".json" | ".jsonl", str(decoded):
-            return Transcript([read_records(decoded, path, join, text)], "JSON")
+            table, name = read_records(decoded, path, join, text, layout)
+            return Transcript([table], name)
         case ".cha", str(decoded):
             return Transcript([as_table(read_chat(lines_of(decoded), path))], "CHAT")
         case ".textgrid", str(decoded):
