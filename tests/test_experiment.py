@@ -10,6 +10,8 @@ from sklearn.metrics import matthews_corrcoef
 
 import dpmask_nb as dp
 from dpmask_nb.analysis.statistics import tally
+from dpmask_nb.foundations.toys import toy_turns
+from dpmask_nb.running.results import run_experiment
 
 NOTEBOOK = Path(__file__).parents[1] / "nbs" / "experiments" / "run.ipynb"
 RESULTS = Path(__file__).parents[1] / "grids" / "reduced" / "results"
@@ -28,7 +30,7 @@ def test_a_run_of_the_real_backbone_writes_a_whole_result(tmp_path, device):
     run = papermill(tmp_path, corpus="sample", model="dp-ft5", fraction=fraction, seed=2, settings=settings)
     assert run.returncode == 0, run.stderr
 
-    (path,) = (tmp_path / "results").iterdir()
+    (path,) = (tmp_path / "results").glob("[!.]*")
     result, test = dp.read_result(path), dp.load_corpus("sample").test
     assert (result["model"], result["seed"], result["settings"]["rounds"]) == ("dp-ft5", 2, rounds)
     assert result["rows"]["train"] == round(301 * fraction) and result["hardware"]["device"] == device
@@ -43,7 +45,7 @@ def test_a_run_of_the_real_backbone_writes_a_whole_result(tmp_path, device):
     [
         ({"fracton": 0.5}, "Did you mean 'fraction'"),
         ({"corpus": "oassis"}, "Did you mean 'oasis'"),
-        ({"corpus": "sample", "out": "mine.json"}, "not a saved result"),
+        ({"corpus": "sample", "out": "mine.json"}, "not an output of dpmask"),
     ],
 )
 def test_a_bad_parameter_stops_the_run(tmp_path, parameters, message):
@@ -52,6 +54,32 @@ def test_a_bad_parameter_stops_the_run(tmp_path, parameters, message):
     assert run.returncode != 0 and message in run.stderr
     assert sorted(path.name for path in tmp_path.iterdir()) == ["executed.ipynb", "mine.json"]
     assert (tmp_path / "mine.json").read_text() == "{}"
+
+
+def test_a_result_is_replaced_only_by_the_same_run_and_only_if_unedited(tmp_path):
+    def run(model="hmm", seed=0, **options):
+        return run_experiment("sample", model, 0.3, seed, tmp_path / "run.json", {}, options)
+
+    assert run()["scores"] == run()["scores"]
+    for other in {"model": "svm"}, {"seed": 1}, {"leave_out": "dialogue", "fold": "group-1"}:
+        with pytest.raises(dp.InputError, match="was made with another"):
+            run(**other)
+    (tmp_path / "run.json").write_text(noted := json.dumps(run() | {"note": "mine"}))
+    with pytest.raises(dp.InputError, match="has been edited"):
+        run()
+    assert (tmp_path / "run.json").read_text() == noted
+
+
+def test_a_row_that_the_model_cannot_read_counts_as_wrong(tmp_path):
+    toy_turns(200).to_csv(tmp_path / "train.csv", index=False)
+    test = toy_turns(40, seed=1)
+    test.loc[:9, "text"] = "你为什么这么想呢"
+    test.to_csv(tmp_path / "test.csv", index=False)
+    options = {"files": str(tmp_path / "train.csv"), "test": str(tmp_path / "test.csv")}
+    result = run_experiment("files", "svm", 1, 0, tmp_path / "results" / "run.json", {}, options)
+    assert result["unread_rows"] == 10 and result["predictions"][:10] == [None] * 10
+    assert result["scores"]["accuracy"] == pytest.approx((test["label"] == result["predictions"]).mean())
+    assert 0 <= result["calibration_error"] <= 1
 
 
 @pytest.mark.parametrize("name", ["oasis", "swda", "mrda"])

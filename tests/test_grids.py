@@ -1,5 +1,6 @@
 """Reading a grid, naming its runs, and checking it all before anything runs."""
 
+import json
 import os
 import shutil
 from itertools import product
@@ -195,7 +196,7 @@ def test_a_sheet_is_never_replaced_by_the_summary_and_its_doubtful_codes_get_a_n
     Path("tables").mkdir()
     toy_turns(60).replace({"label": {"urge": "Ask"}}).to_csv("tables/grid.csv", index=False)
     plan("{data: {files: tables, leave_out: dialogue}, models: hmm}")
-    with pytest.raises(dp.InputError, match="which it did not write"):
+    with pytest.raises(dp.InputError, match="will not replace it"):
         dp.sweep("grid.yaml", out=".")
     assert main(["sweep", "grid.yaml", "--dry-run"]) == 0 and caplog.text.count("case or spacing are one code") == 1
 
@@ -262,12 +263,20 @@ def test_results_from_before_a_change_are_left_out_of_the_grid_and_refused_in_a_
         dp.results_table(dp.load_results("results"))
 
 
+def test_runs_from_under_another_default_get_a_notice_that_says_how_to_keep_them(caplog):
+    finish(earlier := plan("{data: sample, models: hmm, settings: {order: 2}}"))
+    assert plan("{data: sample, models: hmm}") and dp.load_results("grid.yaml").empty and not caplog.text
+    path = earlier.result(earlier.runs()[0])
+    path.write_text(json.dumps(dp.read_result(path) | {"overrides": {}}))  # as if 2 had been the default
+    assert dp.load_results("grid.yaml").empty and 'add {"order": 2} to its settings' in caplog.text
+
+
 def test_a_dry_run_lists_what_is_left_and_runs_nothing(capsys, caplog):
     finish(plan("{data: sample, models: hmm}"))
     left = [name for name in names(GRID) if "hmm-1" in name]
     assert main(["sweep", "grid.yaml", "--dry-run", "--only", "hmm"]) == 0
     assert capsys.readouterr().out.split()[:1] == left and "1 finished, 1 left" in caplog.text
-    assert len(list(Path("results").iterdir())) == 1
+    assert len(list(Path("results").glob("[!.]*"))) == 1 and not Path("results-private").exists()
 
 
 @pytest.mark.parametrize("path", [path for path in SHIPPED if "cps" not in path.name], ids=lambda path: path.name)

@@ -87,7 +87,7 @@ def starts(seed):
 
 def assert_resumed_as_if_left_alone(settings):
     path = Path(dp.load_results("grid.yaml").query("model == 'pausing' and seed == 0")["path"].item())
-    result, alone = dp.read_result(path), run_experiment("sample", "ft5", 0.3, 0, "alone.json", settings, {})
+    result, alone = dp.read_result(path), run_experiment("sample", "ft5", 0.3, 0, "by hand/alone.json", settings, {})
     assert result["predictions"] == alone["predictions"]
     assert result["history"]["val_loss"] == pytest.approx(alone["history"]["val_loss"], abs=1e-4)
     assert "Resuming after round 2" in (path.parent / "notebooks" / f"{path.stem}.ipynb").read_text()
@@ -103,7 +103,7 @@ def test_it_carries_on_past_a_failure_and_later_runs_only_that(grid):
     assert "1 of the runs failed" in errors and "ZeroDivisionError: the strategy is broken" in errors
     assert "broken on 30% of sample, seed 0" in errors and "=counts" in table and "broken" not in table
     before = {path: path.stat().st_mtime_ns for path in Path("results").glob("*.json")}
-    assert len(before) == 2 and len(list(Path("results/work").glob("*broken*/notebook.ipynb"))) == 1
+    assert len(before) == 2 and len(list(Path("results-private/work").glob("*broken*/notebook.ipynb"))) == 1
 
     Path("mended").touch()
     results = dp.sweep("grid.yaml")
@@ -138,6 +138,7 @@ def test_a_killed_sweep_leaves_no_process_and_two_more_share_the_rest(grid):
     tables = [ended(sweep)[0] for sweep in [start(), start("--workers", "2")]]
     assert tables[0] == tables[1] and len(dp.load_results("results")) == 2 and (starts(0), starts(1)) == (2, 1)
     assert_resumed_as_if_left_alone(settings)
+    assert not list(Path().rglob(".dpmask-partial-*")) and not list(Path("results-private/work").glob("*/"))
 
 
 def test_a_sheet_that_is_edited_during_a_sweep_fails_its_runs(grid):
@@ -178,7 +179,7 @@ def test_on_slurm_an_array_is_submitted_once_and_a_task_out_of_time_is_requeued(
     wait_for(Path("held").exists)
     first.kill()
     first.communicate()
-    task = next(Path("results/work").glob("*pausing*/slurm.txt")).read_text()
+    task = next(Path("results-private/work").glob("*pausing*/slurm.txt")).read_text()
     assert task.endswith("_0")
 
     second = start("--slurm")

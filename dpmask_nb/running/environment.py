@@ -31,6 +31,12 @@ def _processor() -> str:
     return str(cpuinfo.get_cpu_info().get("brand_raw", platform.machine()))
 
 
+def _accelerator(device: torch.device) -> str | None:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return f"{_processor()} GPU" if device.type == "mps" else None  # Apple's GPU is part of its processor
+
+
 def describe_hardware(runtime: Runtime) -> dict[str, Any]:
     "The machine, and how `runtime` uses it."
     return {
@@ -39,7 +45,7 @@ def describe_hardware(runtime: Runtime) -> dict[str, Any]:
         "threads": torch.get_num_threads(),
         "memory_gb": round(psutil.virtual_memory().total / 1e9),
         "device": runtime.device.type,
-        "gpu": torch.cuda.get_device_name(runtime.device) if runtime.device.type == "cuda" else None,
+        "gpu": _accelerator(runtime.device),
         "precision": "bf16" if runtime.bf16 else "fp32",
     }
 

@@ -84,6 +84,7 @@ class Grid(Part):
     out: str = "results"
     metrics: Several[Literal["accuracy", "macro_f1", "mcc", "kappa"]] = ["mcc", "accuracy", "macro_f1"]
     baseline: str | None = None
+    identify: bool | None = None
     plugins: Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = []
     slurm: Annotated[dict[str, Any], _empty] = {}
 

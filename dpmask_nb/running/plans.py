@@ -10,7 +10,7 @@ import hashlib
 import json
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import product
 from pathlib import Path
@@ -23,12 +23,13 @@ from ..foundations.files import PathLike, expanded, stamps
 from ..models.named import ADDED, describe_model, settings_used
 from ..models.own import load_plugin
 from .grids import Entry, Part, Values, read_grid
+from .keys import PATH_SETTINGS, private_folder
 from .results import read_result
+from .sharing import Folders
 from .sources import ROLES, check_options, data_identity, load_folds
 
 # %% ../../nbs/65_plans.ipynb #893993ab
 MOST_RUNS = 100_000
-_PATHS = ("backbone", "masker_backbone", "vectors", "start_from")  # the settings that may name something on disk
 
 
 def _digest(value: Any) -> str:
@@ -59,6 +60,7 @@ class Data:
     corpus: str
     options: dict[str, Any]
     digest: str
+    is_public: bool  # whether its label may be shown: it is a corpus, or the grid gave it a name
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,12 @@ class Run:
     score_on: str
     save: bool
     name: str = ""
+    typed: dict[str, str] = field(default_factory=dict)  # the settings that are paths, as the grid spells them
+
+    @property
+    def given(self) -> dict[str, Any]:
+        "The parts of its result that the grid gives."
+        return {"corpus": self.data.corpus, "corpus_options": self.data.options, "overrides": self.settings}
 
     def __str__(self) -> str:
         without = f" without {self.data.options['fold']}" if "fold" in self.data.options else ""
@@ -112,6 +120,7 @@ class Plan:
     def __init__(self, path: PathLike, out: PathLike | None = None) -> None:
         self.grid, self.path = read_grid(path), expanded(path).absolute()
         self.out = (self._beside(self.grid.out) if out is None else expanded(out)).resolve()
+        self.folders = Folders(self.out, private_folder(self.out, self.path.parent))
         self.plugins = [self._beside(plugin) for plugin in self.grid.plugins]
         before, self.inputs = dict(ADDED), {str(plugin): stamps(plugin) for plugin in self.plugins}
         for plugin in self.plugins:
@@ -162,12 +171,13 @@ class Plan:
             raise InputError(f"Two different sets of data would both be called {label}. Give one a name.")
         with collected_notices():  # the sweep gives them when it checks the data
             names = fold or (load_folds(corpus, options) if "leave_out" in options else [])
+        is_public = corpus != "files" or bool(given.get("name"))
         folds = [{"fold": name} for name in names] or [{}]
-        return [Data(label, corpus, options | fold, _digest(identity | fold)) for fold in folds]
+        return [Data(label, corpus, options | fold, _digest(identity | fold), is_public) for fold in folds]
 
     def _named(self, run: Run) -> Run:
-        places = {key: self._beside(v) for key, v in run.settings.items() if key in _PATHS and isinstance(v, str) and v}
-        places = {key: path for key, path in places.items() if path.exists()}
+        typed = {key: v for key, v in run.settings.items() if key in PATH_SETTINGS and isinstance(v, str) and v}
+        places = {key: self._beside(path) for key, path in typed.items() if self._beside(path).exists()}
         settings = run.settings | {key: str(path) for key, path in places.items()}
         try:
             model = describe_model(run.model, settings | {"seed": run.seed})
@@ -177,7 +187,7 @@ class Plan:
         code = self._plugins_digest * (model.name in ADDED)
         digest = _digest([run.data.digest, run.fraction, model.name, identity, run.score_on, code])
         name = f"{run.data.corpus}-{run.fraction:g}-{model.name}-{run.seed}{'-val' * (run.score_on == 'val')}-{digest}"
-        return replace(run, model=model.name, settings=settings, name=name)
+        return replace(run, model=model.name, settings=settings, name=name, typed=typed)
 
     def _cell(self, part: Part, run: Run, search: Values) -> Cell:
         trials, runs = [], []
@@ -217,7 +227,7 @@ class Plan:
             raise unknown("baseline", self.grid.baseline, methods)
 
     def result(self, run: Run) -> Path:
-        return self.out / f"{run.name}.json"
+        return self.folders.result(run.name)
 
     def searching(self, cell: Cell) -> bool:
         return not all(self.result(trial).exists() for trials in cell.trials for trial in trials)

@@ -33,10 +33,10 @@ class _Task:
             raise RuntimeError(job.why_it_failed())
 
 
-def executor(out: Path, parameters: Mapping[str, Any]) -> submitit.SlurmExecutor:
+def executor(private: Path, parameters: Mapping[str, Any]) -> submitit.SlurmExecutor:
     "What submits the jobs, with its `parameters` checked."
     try:
-        found = submitit.SlurmExecutor(out / "work" / "slurm", max_num_timeout=20)
+        found = submitit.SlurmExecutor(private / "work" / "slurm", max_num_timeout=20)
         found.update_parameters(**{"job_name": "dpmask", "time": 240, "stderr_to_stdout": True, **parameters})
     except RuntimeError as error:
         raise Unavailable(
@@ -61,7 +61,7 @@ def _queued() -> set[str]:
 
 def _number(job: Job) -> str:
     try:
-        return (job.work / "slurm.txt").read_text()
+        return (job.work / "slurm.txt").read_text(encoding="utf-8")
     except FileNotFoundError:
         return ""
 
@@ -77,9 +77,9 @@ def run_on_slurm(jobs: Sequence[Job], submitter: submitit.SlurmExecutor) -> Iter
         except FailedJobError as error:
             raise InputError(f"Slurm refused the jobs. Check the grid's slurm table. {error}") from error
         for job, task in zip(batch, submitted, strict=True):
-            job.work.mkdir(exist_ok=True)
+            job.work.mkdir(parents=True, exist_ok=True)
             (job.work / "error.txt").unlink(missing_ok=True)
-            (job.work / "slurm.txt").write_text(task.job_id)
+            (job.work / "slurm.txt").write_text(task.job_id, encoding="utf-8")
             numbers[job.name] = task.job_id
         log.warning(
             f"Submitted job {submitted[0].job_id.partition('_')[0]}. It goes on if you stop this, until scancel."

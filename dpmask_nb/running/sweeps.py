@@ -6,12 +6,13 @@
 __all__ = ['Outcome', 'run_sweep', 'sweep']
 
 # %% ../../nbs/67_sweeps.ipynb #380bce73
+import io
 import json
 import os
 import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -26,17 +27,20 @@ from tqdm import tqdm
 
 from ..analysis.statistics import comparable
 from ..analysis.tables import results_table
+from ..coding.outputs import Origin, _proofs_beside, objection, write_output
 from ..data.delimited import escape
 from ..data.turns import is_coded
 from ..errors import InputError, log, unknown
 from ..foundations.devices import pick_device
-from ..foundations.files import PathLike, check_writable, replacing
+from ..foundations.files import PathLike, check_writable, clear_abandoned
 from ..foundations.model import codes_to_learn
 from ..models.named import ADDED, describe_model, find_model
 from ..models.own import OwnModel
 from ..progress import progress_bar
-from .collecting import collect
+from .collecting import collect, notice_other_defaults
+from .keys import check_private_folder, has_names, open_key
 from .plans import Plan, Run
+from .records import move_work, settle_names
 from .sources import ROLES, cut_fold, load_folds
 from .workers import Job, places, run_here
 
@@ -75,7 +79,10 @@ def _job(plan: Plan, run: Run) -> Job:
     sheets = [file for role in ROLES for file in run.data.options.get(role, [])]
     named = [*sheets, *map(str, [run.data.options.get("codebook"), *run.settings.values()])]
     inputs = {path: plan.inputs[path] for path in named + plugins * (run.model in ADDED) if path in plan.inputs}
-    return Job(str(plan.out), run.name, parameters, run.save, inputs, str(run))
+    identify = bool(plan.grid.identify)
+    home = plan.folders.private if has_names(run.given) and not identify else plan.out
+    save = str(home / "models" / run.name) if run.save else ""
+    return Job(str(plan.out), str(plan.folders.private), run.name, parameters, save, identify, inputs, str(run))
 
 
 def _unfinished(plan: Plan) -> list[Job]:
@@ -99,34 +106,58 @@ def _narrowed(plan: Plan, only: Sequence[str]) -> Plan:
     return narrow
 
 # %% ../../nbs/67_sweeps.ipynb #cdeddd3c
-def _summary(plan: Plan, suffix: str) -> Path:
-    return plan.out / "tables" / f"{plan.path.stem}.{suffix}"
+_SUMMARY = Origin("sweep summary")  # made from results that stay, so an unedited one may always go
+
+
+def _summaries(plan: Plan) -> dict[str, Path]:
+    return {suffix: plan.out / "tables" / f"{plan.path.stem}.{suffix}" for suffix in ("md", "tex", "csv", "png")}
+
+
+def _unproven(plan: Plan) -> list[Path]:
+    "The summaries, if a sweep wrote them without proofs."
+    sheet = (paths := _summaries(plan))["csv"]
+    if not sheet.is_file() or not sheet.read_bytes().startswith(b"data,fraction,fold,method,"):
+        return []
+    found = [path for path in paths.values() if path.exists()]
+    return [] if any(map(_proofs_beside, found)) else found
 
 
 def _check_summaries(plan: Plan) -> None:
-    check_writable(sheet := _summary(plan, "csv"))
-    if sheet.exists() and not sheet.read_bytes().startswith(b"data,fraction,fold,method,"):
-        raise InputError(f"The sweep would replace {sheet}, which it did not write. Choose another out.")
+    unproven = _unproven(plan)
+    for path in _summaries(plan).values():
+        check_writable(path)
+        if path not in unproven and (why := objection(path, _SUMMARY)):
+            raise InputError(f"{path} {why}, so the sweep will not replace it. Rename it, or choose another out.")
 
 
-def _publish(plan: Plan, results: pd.DataFrame) -> str:
-    "Write the summaries, and return the table as Markdown."
+def _figure(results: pd.DataFrame, metric: str) -> bytes:
     from dpmask_nb.analysis.result_plots import plot_results  # seaborn takes a second to import
 
-    metrics, shown = plan.grid.metrics, comparable(results, [])
-    baseline = plan.grid.baseline if plan.grid.baseline in set(shown["method"]) else None
-    as_text = results.map(lambda cell: escape(cell) if isinstance(cell, str) else cell)
-    texts = {
-        "md": results_table(shown, metrics, baseline),
-        "tex": results_table(shown, metrics, baseline, "latex"),
-        "csv": as_text.to_csv(index=False, lineterminator="\n"),
-    }
-    for suffix, text in texts.items():
-        with replacing(_summary(plan, suffix)) as temporary:
-            temporary.write_text(text, encoding="utf-8")
-    with replacing(_summary(plan, "png")) as temporary:
-        plot_results(shown, metrics[0]).savefig(temporary, dpi=150)
-    return texts["md"]
+    plot_results(results, metric).savefig(image := io.BytesIO(), format="png", dpi=150)
+    return image.getvalue()
+
+
+def _publish(plan: Plan, real: pd.DataFrame) -> str:
+    "Write the summaries of the `real` results, and return the table as Markdown."
+    with open_key(plan.folders.private) as key:  # its lock also keeps two sweeps from writing at once
+        results = real if plan.grid.identify else collect(plan, key)
+        metrics, shown = plan.grid.metrics, comparable(results, [])
+        as_shown = dict(zip(real["method"][shown.index], shown["method"], strict=True))
+        baseline = as_shown.get(plan.grid.baseline)  # it may have no finished run
+        as_text = results.map(lambda cell: escape(cell) if isinstance(cell, str) else cell)
+        contents = {
+            "md": results_table(shown, metrics, baseline).encode(),
+            "tex": results_table(shown, metrics, baseline, "latex").encode(),
+            "csv": as_text.to_csv(index=False, lineterminator="\n").encode(),
+            "png": _figure(shown, metrics[0]),
+        }
+        if unproven := _unproven(plan):
+            log.warning(f"The earlier tables and figure have been moved to {plan.folders.private / 'earlier'}.")
+        for path in unproven:
+            plan.folders.set_aside(path)
+        for suffix, path in _summaries(plan).items():
+            write_output(path, contents[suffix], _SUMMARY)
+    return contents["md"].decode()
 
 # %% ../../nbs/67_sweeps.ipynb #9614ea95
 @dataclass
@@ -151,7 +182,7 @@ def _runner(plan: Plan, slurm: bool, workers: int | None) -> Callable[[Sequence[
     if slurm:
         from dpmask_nb.running.slurm import executor, run_on_slurm
 
-        return partial(run_on_slurm, submitter=executor(plan.out, plan.grid.slurm))
+        return partial(run_on_slurm, submitter=executor(plan.folders.private, plan.grid.slurm))
     if workers is not None and workers < 1:
         raise InputError(f"There must be at least one worker, not {workers}.")
     cores = joblib.cpu_count(only_physical_cores=True)
@@ -169,26 +200,51 @@ def _run_all(plan: Plan, run: Callable[[Sequence[Job]], Any]) -> None:
                 tqdm.write(f"{number} of {len(jobs)}, {ending}: {job.about}", sys.stderr)
 
 
+def _tidy(plan: Plan) -> None:
+    for run in plan.runs():
+        _job(plan, run).tidy()
+    for folder in plan.out, plan.out / "notebooks":
+        clear_abandoned(folder)
+    with suppress(OSError):  # some runs are unfinished
+        (plan.folders.private / "work").rmdir()
+
+
 def run_sweep(
-    grid: PathLike, out: PathLike | None, slurm: bool, workers: int | None, only: Sequence[str] | None, dry_run: bool
+    grid: PathLike,
+    out: PathLike | None,
+    slurm: bool,
+    workers: int | None,
+    only: Sequence[str] | None,
+    dry_run: bool,
+    identify: bool | None = None,
 ) -> Outcome:
     "`sweep`, with any failures returned."
     only = [only] if isinstance(only, str) else only or []
     whole = Plan(grid, out)
+    if identify is not None:
+        whole.grid = whole.grid.model_copy(update={"identify": identify})
     plan = _narrowed(whole, only) if only else whole
     run, jobs, known = _runner(plan, slurm, workers), _unfinished(plan), {run.name: run for run in plan.runs()}
     later = f", and up to {waiting:,} more once the searches end" if (waiting := _waiting(plan)) else ""
     log.warning(f"Runs: {len(known) - len(jobs):,} finished, {len(jobs):,} left{later}.")
+    notice_other_defaults(plan)
     _check_summaries(plan)
-    _check_data(left := [replace(known[job.name], save=job.save) for job in jobs])
+    check_private_folder(private := plan.folders.private)
+    _check_data(left := [replace(known[job.name], save=bool(job.save)) for job in jobs])
     _check_models(plan, left, here=not slurm)
     if dry_run:
         return Outcome(collect(whole), "\n".join(f"{job.name}  {job.about}" for job in jobs))
+    with open_key(private) as key:
+        move_work(plan.folders)
+        settle_names(whole, key, plan.grid.identify)
+    if key.names and not plan.grid.identify:
+        log.warning(f"The results have pseudonyms. Their key is {key.path}, which is not to be shared.")
     if jobs:
-        log.warning(f"Each run writes its progress to log.txt, in its folder under {plan.out / 'work'}.")
+        log.warning(f"Each run writes its progress to log.txt, in its folder under {private / 'work'}.")
         with ThreadPoolExecutor() as meanwhile:
             meanwhile.submit(import_module, "dpmask_nb.analysis.result_plots")
             _run_all(plan, run)
+    _tidy(plan)
     results = collect(whole)
     return Outcome(
         results, _publish(whole, results) if len(results) else "", jobs and _unfinished(plan), _waiting(plan)
@@ -202,8 +258,13 @@ def sweep(
     slurm: bool = False,
     workers: int | None = None,
     only: Sequence[str] | None = None,
+    identify: bool | None = None,
 ) -> pd.DataFrame:
-    "Run what is unfinished of the `grid`, or `only` of some of its models, and return its results."
-    outcome = run_sweep(grid, out, slurm, workers, only, dry_run=False)
+    """Run what is unfinished of the `grid`, or `only` of some of its models, and return its results.
+
+    The results folder holds pseudonyms for your files and groups, unless `identify` or the grid's key of that name is
+    true. The table that is returned has the real names.
+    """
+    outcome = run_sweep(grid, out, slurm, workers, only, dry_run=False, identify=identify)
     outcome.check()
     return outcome.results
