@@ -8,9 +8,10 @@ __all__ = ['label_files']
 # %% ../../nbs/73_labelling.ipynb #b8afa436
 import hashlib
 import os
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import chain, count, groupby, zip_longest
 from pathlib import Path
 from typing import Any
@@ -93,12 +94,12 @@ def _copy_names(first_sheets: Sequence[Sheet], table: bool) -> list[Path]:
     return copies
 
 # %% ../../nbs/73_labelling.ipynb #16e06f60
-def _free_name(wanted: Path, origin: Origin, source: Path, taken: Set[str]) -> Path:
-    "`wanted`, or the first name like it that is not `taken` and loses nothing."
+def _free_name(wanted: Path, origin: Origin, source: Path, is_taken: Callable[[Path], bool]) -> Path:
+    "`wanted`, or the first name like it that is not taken and loses nothing."
     is_beside = is_among(wanted.parent, [source.parent])
     endings = chain([] if is_beside else [""], ["-coded"], (f"-coded-{n}" for n in count(2)))
     names = (wanted.with_stem(wanted.stem + ending) for ending in endings)
-    free = next(name for name in names if _key(name) not in taken and not objection(name, origin))
+    free = next(name for name in names if not is_taken(name) and not objection(name, origin))
     if not is_beside and not free.exists() and free != wanted and (why := objection(wanted, origin)):
         log.warning(f"{wanted} {why}, so it is kept. The copy of {source} is {free.name}.")
     return free
@@ -114,11 +115,17 @@ def _in_folder(
     "A copy of each input."
     by_input = [list(own) for _, own in groupby(sheets, key=lambda sheet: sheet.path)]
     taken = {_key(own[0].path) for own in by_input}
+    listing = cache(lambda parent: {name_key(path.name) for path in parent.glob("*")})
+
+    def is_taken(path: Path) -> bool:
+        is_spelt_otherwise = name_key(path.name) in listing(path.parent) and not os.path.lexists(path)
+        return is_spelt_otherwise or _key(path) in taken
+
     outputs, start = [], 0
     for own, name in zip(by_input, _copy_names([own[0] for own in by_input], table), strict=True):
         rows = slice(start, start := start + sum(map(len, own)))
         origin = _origin(model, turns[rows], own, (folder / name).parent)
-        path = _free_name(folder / name, origin, own[0].path, taken)
+        path = _free_name(folder / name, origin, own[0].path, is_taken)
         taken.add(_key(path))
         outputs.append(_Output(path, own, rows, origin))
     return outputs

@@ -41,6 +41,8 @@ def objection(path: PathLike, origin: Origin | None = None) -> str | None:
         if proof_for_name(target) or OPEN in target.read_bytes():
             return "has been edited since it was written"
     except (OSError, RuntimeError):  # the second is for a loop of links
+        if proof_for_name(expanded(path)):
+            check_writable(path)  # to say so, if it is open in Excel
         return "already exists, and cannot be read"
     return "already exists, with no proof that it is an unedited output of dpmask"
 
@@ -56,16 +58,18 @@ def _check_rule(path: PathLike, origin: Origin | None) -> None:
         raise InputError(f"{path} {why}, so it may hold your work. Choose another name, or delete it.")
 
 # %% ../../nbs/70a_outputs.ipynb #96bf335d
-def write_output(path: PathLike, content: bytes, origin: Origin, sources: Collection[PathLike] = ()) -> None:
-    "Write `content` and its proof to `path`, if the rule allows. It is as private as the files `sources`."
+def write_output(
+    path: PathLike, content: bytes, origin: Origin, sources: Collection[PathLike] = (), *, private: bool = False
+) -> None:
+    "Write `content` and its proof to `path`, if the rule allows. `sources` and `private` are as for `replacing`."
     target, proof = expanded(path).resolve(), Proof.of(content, origin).model_dump_json().encode()
     beside, waiting = proof_paths(target)
     with exclusive(path):
         try:
-            with replacing(path, sources) as temporary:
+            with replacing(path, sources, private=private) as temporary:
                 temporary.write_bytes(content + OPEN + proof + CLOSE if is_page(target) else content)
                 if not is_page(target):
-                    with replacing(waiting, sources, like=target) as file:
+                    with replacing(waiting, sources, like=target, private=private) as file:
                         file.write_bytes(proof)
                 _check_rule(path, origin)
         finally:

@@ -26,6 +26,7 @@ from dpmask_nb.data.transcripts import (
 )
 from .workbooks import parse_workbook, workbook_sheets
 from ..errors import InputError, listed, log
+from ..foundations.proofs import proof_for_name
 
 # %% ../../nbs/02_sheets.ipynb #055dcb37
 _WORKBOOKS, _DELIMITED = (".xlsx", ".xlsm", ".ods", ".xls"), (".csv", ".tsv")
@@ -72,6 +73,7 @@ def _with_rows(sheets: list[Sheet], path: Path) -> list[Sheet]:
 # %% ../../nbs/02_sheets.ipynb #0a939f4d
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
+_READABLE_OUTPUTS = ("labelled copy", "review sheet")  # and not a report's key, say
 _HIDDEN = (".", "~$", "__MACOSX")
 _PAPERWORK = re.compile(r"read.?me|licen[cs]e|^notes?$|code.?book|coding.(scheme|manual)", re.IGNORECASE)
 _REVIEW = re.compile(r"review(?![a-z])", re.IGNORECASE)
@@ -94,7 +96,10 @@ def _walk(folder: Path, suffixes: Collection[str], passed: set[Path]) -> Iterato
     files = {path for path in shown if path.suffix.lower() in suffixes and not path.is_dir()}
     paperwork = {path for path in files if _PAPERWORK.search(path.stem)}
     reviews = {path for path in files if _REVIEW.match(path.stem)}
-    goes_deeper = bool(folders) and files == paperwork | reviews
+    kinds = {path: proof.kind for path in files if (proof := proof_for_name(path))}
+    reviews |= {path for path, kind in kinds.items() if kind in _READABLE_OUTPUTS}
+    files -= kinds.keys() - reviews
+    goes_deeper = bool(folders) and files <= paperwork | reviews
     for path in sorted(shown, key=_natural):
         if not goes_deeper:
             yield path, path in files

@@ -82,9 +82,9 @@ def _withheld(source: PathLike, group: int) -> int:
     return from_group | from_others
 
 
-def _set_permissions(file: Path, like: os.stat_result, sources: Collection[PathLike]) -> None:
+def _set_permissions(file: Path, like: os.stat_result, sources: Collection[PathLike], private: bool = False) -> None:
     "Give `file` the permissions and group in `like`, less what `sources` withhold."
-    mode = stat.S_IMODE(like.st_mode)
+    mode = stat.S_IMODE(like.st_mode) & (stat.S_IRWXU if private else ~0)
     if file.stat().st_gid != like.st_gid:
         try:
             shutil.chown(file, group=like.st_gid)
@@ -199,10 +199,13 @@ def rename(path: Path, target: Path) -> None:
 
 
 @contextmanager
-def replacing(path: PathLike, sources: Collection[PathLike] = (), like: Path | None = None) -> Iterator[Path]:
+def replacing(
+    path: PathLike, sources: Collection[PathLike] = (), like: Path | None = None, *, private: bool = False
+) -> Iterator[Path]:
     """A temporary path to write to, which becomes `path` if the block ends well.
 
     It gets the permissions of the file that it replaces, or of `like`, and is as private as the files `sources`.
+    If it is `private`, it is for its owner alone.
     """
     with _writing(path):
         target = expanded(path).resolve()
@@ -214,7 +217,7 @@ def replacing(path: PathLike, sources: Collection[PathLike] = (), like: Path | N
             with temporary.open("rb+") as file:
                 os.fsync(file.fileno())
             earlier = like or target
-            _set_permissions(temporary, earlier.stat() if earlier.exists() else usual, sources)
+            _set_permissions(temporary, earlier.stat() if earlier.exists() else usual, sources, private)
             rename(temporary, target)
 
 # %% ../../nbs/11_files.ipynb #cc9b0064
@@ -253,11 +256,13 @@ def exclusive(folder: PathLike) -> Iterator[None]:
                 stack.enter_context(FileLock(path, timeout=0))
             except Timeout:
                 raise InputError(f"Another run is writing to {folder}. Wait for it, or choose another name.") from None
-        if not WINDOWS:  # where filelock removes the file itself
-            stack.callback(path.unlink, missing_ok=True)
         _held.add(claim)
-        stack.callback(_held.remove, claim)
-        yield
+        try:
+            yield
+        finally:
+            _held.remove(claim)
+            with suppress(OSError):  # Windows refuses while it is held, and filelock removes it afterwards
+                path.unlink()
 
 # %% ../../nbs/11_files.ipynb #572d0dbe
 def stamps(path: PathLike) -> list[list[str | int]]:

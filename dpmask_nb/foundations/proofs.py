@@ -22,11 +22,11 @@ from pydantic import BaseModel, ValidationError
 from ..data.codes import code_key
 
 # %% ../../nbs/11a_proofs.ipynb #4c73fa82
-_UNGUESSABLE = 120  # characters
+_UNGUESSABLE, _SHORT_DIALOGUE = 120, 3000  # characters
 
 
 def _passages(texts: Sequence[str]) -> list[str]:
-    "Each utterance with enough of those before it to be unguessable, or else the whole dialogue."
+    "Each utterance with enough of those before it to be unguessable, if there are enough."
     passages, start, length = [], 0, 0
     for stop, text in enumerate(texts, start=1):
         length += len(text)
@@ -35,7 +35,15 @@ def _passages(texts: Sequence[str]) -> list[str]:
             start += 1
         if length >= _UNGUESSABLE:
             passages.append("\n".join(texts[start:stop]))
-    return passages or ["\n".join(texts)]
+    return passages
+
+
+def _unguessable(dialogues: Sequence[Sequence[str]]) -> list[list[str]]:
+    "The passages of each dialogue. Short ones are run together, so that none is guessed whole, or lost to one typo."
+    long = [texts for texts in dialogues if sum(map(len, texts)) >= _SHORT_DIALOGUE]
+    short = [text for texts in dialogues if sum(map(len, texts)) < _SHORT_DIALOGUE for text in texts]
+    talk = [passages for texts in (*long, short) if (passages := _passages(texts))]
+    return talk or [["\n".join(short)]]
 
 
 @dataclass(frozen=True)
@@ -61,7 +69,7 @@ class Origin:
         "The origin of an output about `turns`. With `shows_talk`, the output itself holds who said what."
         rows = turns["speaker"] + "\t" + turns["text"] if shows_talk else turns["text"]
         dialogues = [said.tolist() for _, said in rows.groupby(turns["dialogue"].to_numpy(), sort=False)]
-        talk = dialogues if shows_talk else list(map(_passages, dialogues))
+        talk = dialogues if shows_talk else _unguessable(dialogues)
         return cls(kind, talk, set(map(code_key, codes)), marks)
 
 # %% ../../nbs/11a_proofs.ipynb #5077ef2f
