@@ -27,13 +27,14 @@ from tqdm import tqdm
 
 from ..analysis.statistics import comparable
 from ..analysis.tables import results_table
-from ..coding.outputs import Origin, _proofs_beside, objection, write_output
+from ..coding.outputs import Origin, objection, write_output
 from ..data.delimited import escape
 from ..data.turns import is_coded
 from ..errors import InputError, log, unknown
 from ..foundations.devices import pick_device
 from ..foundations.files import PathLike, check_writable, clear_abandoned
 from ..foundations.model import codes_to_learn
+from ..foundations.proofs import proof_for_name
 from ..models.named import ADDED, describe_model, find_model
 from ..models.own import OwnModel
 from ..progress import progress_bar
@@ -119,7 +120,7 @@ def _unproven(plan: Plan) -> list[Path]:
     if not sheet.is_file() or not sheet.read_bytes().startswith(b"data,fraction,fold,method,"):
         return []
     found = [path for path in paths.values() if path.exists()]
-    return [] if any(map(_proofs_beside, found)) else found
+    return [] if any(map(proof_for_name, found)) else found
 
 
 def _check_summaries(plan: Plan) -> None:
