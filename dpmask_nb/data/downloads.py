@@ -13,7 +13,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
-from tempfile import TemporaryDirectory
 from zipfile import BadZipFile, ZipFile
 
 import platformdirs
@@ -21,6 +20,7 @@ import pooch
 from tqdm.utils import CallbackIOWrapper
 
 from ..errors import InputError, log
+from ..foundations.files import partial_folder
 from ..progress import progress_bar
 
 # %% ../../nbs/07_downloads.ipynb #897bafcc
@@ -74,8 +74,7 @@ def _is_intact(folder: Path, source: Source) -> bool:
 
 
 def _download(source: Source, folder: Path) -> None:
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=folder.parent, prefix=".partial-") as partial:
+    with partial_folder(folder.parent) as partial:
         archive, fresh = Path(partial, "archive.zip"), Path(partial, "fresh")
         with archive.open("wb") as file, progress_bar(source.name, None, "bytes") as advance:
             counted = CallbackIOWrapper(advance, file, "write")

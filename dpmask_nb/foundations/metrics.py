@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from ..data.codes import spelt_like
 from ..data.turns import as_labels
-from ..errors import InputError
+from ..errors import InputError, log
 
 # %% ../../nbs/10_metrics.ipynb #9cad0173
 def scored_pairs(
@@ -27,9 +27,15 @@ def scored_pairs(
     true, guess = (as_labels(pd.Series(list(values), dtype=object)) for values in (labels, predicted))
     if len(true) != len(guess):
         raise InputError(f"There are {len(true)} labels but {len(guess)} predictions. Give one of each for every row.")
-    scored = true.notna() & guess.notna()
-    if not scored.any():
+    coded = true.notna()
+    scored = coded & guess.notna()
+    if not coded.any():
         raise InputError("There are no coded rows to score.")
+    why = "The model cannot read their script, or its scheme does not cover their speaker."
+    if not scored.any():
+        raise InputError(f"None of the {coded.sum():,} coded rows has a prediction, so there is no score. {why}")
+    if left_out := coded.sum() - scored.sum():
+        log.warning(f"{left_out:,} of the {coded.sum():,} coded rows have no prediction, and are not scored. {why}")
     return spelt_like(true[scored], [*guess[scored].unique(), *known]), guess[scored]
 
 

@@ -100,11 +100,12 @@ class SparseLinear(nn.Module):
         self.weight, self.dropout = nn.Parameter(torch.zeros(features, codes)), nn.Dropout(dropout)
 
     def forward(self, rows: Any) -> Tensor:
+        weight = self.weight.cpu() if self.weight.is_mps else self.weight  # PyTorch 2.7 has no embedding_bag there
         columns, starts, values = (
-            torch.tensor(a, device=self.weight.device) for a in (rows.indices, rows.indptr, rows.data)
+            torch.tensor(a, device=weight.device) for a in (rows.indices, rows.indptr, rows.data)
         )
         weighted = {"mode": "sum", "per_sample_weights": self.dropout(values)}
-        return nn.functional.embedding_bag(columns, self.weight, starts[:-1], **weighted)
+        return nn.functional.embedding_bag(columns, weight, starts[:-1], **weighted).to(self.weight.device)
 
 
 class SvmSettings(SparseSettings):
