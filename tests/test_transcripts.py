@@ -3,6 +3,8 @@ import io
 import json
 import logging
 import re
+import shutil
+import subprocess
 import sys
 import textwrap
 import time
@@ -18,9 +20,10 @@ from hypothesis import strategies as st
 from pympi import Eaf
 
 from dpmask_nb.data.captions import LONGEST, join_fragments
+from dpmask_nb.data.documents import MAX_MARKUP
+from dpmask_nb.data.reading import read_turns
 from dpmask_nb.data.speech import Speech
 from dpmask_nb.data.transcripts import BINARY_SUFFIXES, TRANSCRIPT_SUFFIXES, NotATranscript, read_transcript
-from dpmask_nb.data.word import MAX_UNPACKED
 from dpmask_nb.errors import InputError, Unavailable
 
 
@@ -254,9 +257,10 @@ def test_invisible_marks_make_no_new_speaker():
     assert {who for who, _ in said("a.txt", "T: Why?\n\ufeffT: So?\n\u200eT\u200b: Go on.")} == {"T"}
 
 
-def test_a_doubtful_name_gets_a_notice(caplog):
-    read("a.txt", "T: Who knows?\nthe tall boy: Me.\nT: Go on.")
-    assert "line 2 ('the tall boy: Me.')" in caplog.text
+def test_a_described_speaker_opens_a_turn_and_another_phrase_gets_a_notice(caplog):
+    talk = said("a.txt", "T: Who knows?\nthe tall boy: Me.\nT: Go on.\nOne more thing: why?")
+    assert talk == [("T", "Who knows?"), ("the tall boy", "Me."), ("T", "Go on. One more thing: why?")]
+    assert "line 4 ('One more thing: why?')" in caplog.text
 
 
 @pytest.mark.parametrize("first, second", [("ana", "bo"), ("Question", "Answer"), ("1", "2"), ("**Ana**", "**Bo**")])
@@ -384,7 +388,182 @@ def test_entities_and_huge_parts_are_refused():
     with pytest.raises(InputError, match="entities"):
         read("a.docx", word_file("<p><r><t>T: &a;</t></r></p>", prolog='<!DOCTYPE document [<!ENTITY a "Why?">]>'))
     with pytest.raises(InputError, match="limit of 30 MB"):
-        read("a.docx", word_file(" " * MAX_UNPACKED))
+        read("a.docx", word_file(" " * MAX_MARKUP))
+
+
+HIDING_STYLES = """<styles>
+<style type="character" styleId="Memo"><rPr><vanish/></rPr></style>
+<style type="character" styleId="OldMemo"><basedOn val="Memo"/></style>
+<style type="paragraph" styleId="Aside"><rPr><vanish/></rPr></style>
+<style type="paragraph" styleId="Loop"><basedOn val="Loop"/></style>
+<style type="paragraph" styleId="berschrift1"><name val="heading 1"/></style>
+</styles>"""
+
+
+@pytest.mark.parametrize(
+    "style, run, shows",
+    [
+        ("", "<vanish/>", False),
+        ("", '<vanish val="0"/>', True),
+        ("", "<webHidden/>", True),
+        ("", '<rStyle val="OldMemo"/>', False),
+        ("", '<rStyle val="Memo"/><vanish val="false"/>', True),
+        ("Aside", "", False),
+        ("Aside", '<rStyle val="Memo"/>', True),
+        ("Loop", "", True),
+        ("berschrift1", "", False),
+    ],
+)
+def test_hidden_text_and_headings_are_not_talk(style, run, shows):
+    extra = f'<p><pPr><pStyle val="{style}"/></pPr><r><rPr>{run}</rPr><t>Her name is Ilka.</t></r></p>'
+    buffer = io.BytesIO(word_file(paragraphs("T: Why?", "Ana: It is.") + extra + paragraphs("T: Good.")))
+    with zipfile.ZipFile(buffer, "a") as archive:
+        archive.writestr("word/styles.xml", HIDING_STYLES)
+    texts = [text for _, text in said("a.docx", buffer.getvalue())]
+    assert texts == ["Why?", "It is.", *["Her name is Ilka."] * shows, "Good."]
+
+
+def test_a_name_in_bold_needs_no_colon():
+    talk = [("Ilka Brandt", "Is it half?"), ("Tomo", "Yes.")] * 2
+    body = "".join(f"<p><r><rPr><b/></rPr><t>{who} </t></r><r><t>{text}</t></r></p>" for who, text in talk)
+    assert said("a.docx", word_file(body)) == talk
+    assert said("a.md", "\n\n".join(f"**{who}** {text}" for who, text in talk)) == talk
+
+
+# Markdown, OpenDocument and RTF
+
+EXCHANGE = [("T", "Is 2*3*4 é or “x”?"), ("p1", "Yes"), ("T", "Why? <laughs>"), ("p1", "So")]
+
+
+@pytest.mark.parametrize(
+    "turn",
+    [
+        "**{}:** {}\n\n",
+        "**{}**: {}  \n",
+        "- *{}*: {}\n",
+        "1. {}: {}\n",
+        "> {}: {}[^1]\n>\n",
+        "[{}]: {}\n\n",
+        "    {}: {}\n",
+        "### {}\n\n{}\n\n",
+        "{}: {}\n---\n",
+        "[0:01](https://example.org?t=1) __{}:__<br>{} <!-- a\n\nnote -->\n\n",
+        "## Part 2: Groups\n\n{}: {}\n\n",
+    ],
+)
+def test_markdown(turn):
+    top = "---\ntitle: Halves\nguest: Ana\n---\n# Monday\n\n"
+    assert said("a.md", top + "".join(turn.format(*pair) for pair in EXCHANGE) + "\n[^1]: A note.\n") == EXCHANGE
+
+
+def test_markdown_tables_fences_and_readmes():
+    rows = "".join(f"| **{who}** | {text} |\n" for who, text in EXCHANGE)
+    fenced = "```\n" + laid_out("plain.txt", EXCHANGE) + "```\n"
+    assert said("a.md", "| Speaker | Text |\n|-|-|\n" + rows) == said("a.md", fenced) == EXCHANGE
+    with pytest.raises(NotATranscript, match="README"):
+        read("README.md", fenced)
+
+
+def odt_file(body, prolog=""):
+    """The least that makes an OpenDocument text, around the XML of its `body`."""
+    names = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "style", "text", "table")
+    )
+    memo = '<style:style style:name="Memo"><style:text-properties text:display="none"/></style:style>'
+    child = '<style:style style:name="T1" style:parent-style-name="Memo"/>'
+    content = (
+        f"<office:automatic-styles>{child}</office:automatic-styles><office:body><office:text>{body}</office:text>"
+    )
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.text")
+        archive.writestr(
+            "styles.xml",
+            f"<office:document-styles {names}><office:styles>{memo}</office:styles></office:document-styles>",
+        )
+        archive.writestr(
+            "content.xml", f"{prolog}<office:document-content {names}>{content}</office:body></office:document-content>"
+        )
+    return buffer.getvalue()
+
+
+ODT = """<text:tracked-changes><text:changed-region><text:deletion><text:p>Bo: Gone.</text:p></text:deletion>
+</text:changed-region></text:tracked-changes><text:h>Monday</text:h>
+<text:p>T:<text:tab/>Is it<text:s text:c="999999999"/>half?<office:annotation><text:p>Code it.</text:p></office:annotation>
+</text:p><text:list><text:list-item><text:p>Ana: <text:span text:style-name="T1">Ilka </text:span>Yes,<text:line-break/>I
+think.<text:note><text:note-citation>1</text:note-citation></text:note></text:p></text:list-item></text:list>
+<text:section text:display="none"><text:p>Bo: Hidden.</text:p></text:section>
+<text:p text:style-name="Memo">Bo: <text:span>Hidden.</text:span></text:p>"""
+RTF = r"""{\rtf1\ansi\ansicpg1252{\fonttbl{\f0\fcharset0 Arial;}{\f1\fcharset204 Arial;}}{\header Bo: Top.\par}
+{\b T:}\tab Is it {\field{\*\fldinst{HYPERLINK "https://example.org"}}{\fldrslt{half}}}?{\*\annotation Code it.}\
+Ana: \v Ilka \u233?\'e9\emdash\v0 Yes,\line I {\deleted do not\par}think.{\footnote A note.}{\pict\bin2 }}}\par
+\v Bo: Hidden.\par\plain }"""
+
+
+@pytest.mark.parametrize("name, content", [("a.odt", odt_file(ODT)), ("a.rtf", RTF.encode())], ids=["odt", "rtf"])
+def test_only_what_shows_on_the_page_is_talk(name, content):
+    assert said(name, content) == [("T", "Is it half?"), ("Ana", "Yes, I think.")]
+
+
+def test_rtf_spells_any_script():
+    body = rb"T: caf\'e9 \u-10179?\u-8704?\par S: {\f1 \'e4\'e0} \{a|b\} " + b"\xe9"
+    assert said("a.rtf", RTF.encode().partition(b"{\\header")[0] + body + b"}") == [
+        ("T", "café 😀"),
+        ("S", "да {a|b} é"),
+    ]
+
+
+def test_odt_entities_and_huge_markup_are_refused(monkeypatch):
+    with pytest.raises(InputError, match="entities"):
+        read("a.odt", odt_file("<text:p>T: &a;</text:p>", prolog='<!DOCTYPE a [<!ENTITY a "Why?">]>'))
+    monkeypatch.setattr("dpmask_nb.data.documents.MAX_MARKUP", 100)
+    for name, content in [("a.odt", odt_file(ODT)), ("a.rtf", RTF.encode()), ("a.md", "T: Why?\n" * 20)]:
+        with pytest.raises(InputError, match="limit of"):
+            read(name, content)
+
+
+@pytest.mark.skipif(not shutil.which("soffice"), reason="LibreOffice is not installed")
+def test_libreoffice_saves_the_same_talk_as_odt_and_rtf(tmp_path):
+    document = docx.Document()
+    document.sections[0].header.paragraphs[0].text = "Bo: Top of the page."
+    for who, text in EXCHANGE:
+        document.add_heading("Group work", 1)
+        paragraph = document.add_paragraph(f"{who}:\t{text}")
+        paragraph.add_run(" Her name is Ilka.").font.hidden = True
+        document.add_comment(paragraph.runs[0], text="Code it.")
+    coded = [["Speaker", "Text", "Code"], ["T", "Look | here.\nWhich?", "ask"], ["", "", "none"], ["Ана", "Да 😀", ""]]
+    for row, cells in zip(document.add_table(4, 3).rows, coded, strict=True):
+        for cell, text in zip(row.cells, cells, strict=True):
+            cell.text = text
+    document.save(tmp_path / "a.docx")
+    for suffix in ("odt", "rtf"):
+        profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"
+        subprocess.run(["soffice", profile, "--headless", "--convert-to", suffix, "a.docx"], cwd=tmp_path, check=False)
+        if not (tmp_path / f"a.{suffix}").exists():
+            pytest.skip("LibreOffice is installed without Writer")
+    for path in tmp_path.glob("a.*"):
+        assert read_transcript(path.read_bytes(), path).tables == [
+            coded,
+            [["speaker", "text"], *map(list, EXCHANGE)],
+        ], path
+
+
+# Files as public repositories and bug reports have them
+
+INPUTS = Path(__file__).parent / "inputs" / "reading"
+EXPECTED = json.loads((INPUTS / "expected.json").read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_each_known_export_gives_its_columns_or_asks_where_it_may(name):
+    case = EXPECTED[name]
+    try:
+        turns = read_turns(INPUTS / name, **case["options"])
+    except InputError as error:
+        assert case["may_ask"] and re.search(r"--(layout|text)", str(error))
+        assert not name.endswith(".txt")
+    else:
+        assert {column: list(turns[column]) for column in case["expected"]} == case["expected"]
 
 
 # JSON
@@ -544,6 +723,10 @@ def test_elan_subdivisions_without_times_at_any_depth(encoding):
 SAMPLES = {name: laid_out(name, [("T", "Why?"), ("Ana", "It is 3:1"), ("T", "Good.")]) for name in LAYOUTS} | {
     "a.cha": CHAT,
     "a.eaf": ELAN,
+    "a.odt": ODT,
+    "a.rtf": RTF,
+    "a.md": "# A\n\n**T:** *Why*?\n\n1. Ana: [So](x).",
+    "a.markdown": "| Speaker | Text |\n|-|-|\n| T | Why? |",
     "a.textgrid": 'File type = "ooTextFile"\nObject class = "TextGrid"\n\n0\n2\n<exists>\n1\n'
     '"IntervalTier"\n"Ana"\n0\n2\n2\n0\n1\n"Is it half?"\n1\n2\n"I think so."\n',
     "a.docx": paragraphs("T: Why?") + table(["Speaker", "Text"], ["T", "Go on."]) + table(["T", "So"]),
@@ -555,6 +738,8 @@ SAMPLES = {name: laid_out(name, [("T", "Why?"), ("Ana", "It is 3:1"), ("T", "Goo
 def as_file(name, text):
     if name.endswith(".docx"):
         return word_file(text)
+    if name.endswith(".odt"):
+        return odt_file(text)
     return text.encode() if name.endswith(BINARY_SUFFIXES) else text
 
 
