@@ -459,7 +459,7 @@ def test_markdown(turn):
 def test_markdown_tables_fences_and_readmes():
     rows = "".join(f"| **{who}** | {text} |\n" for who, text in EXCHANGE)
     fenced = "```\n" + laid_out("plain.txt", EXCHANGE) + "```\n"
-    assert said("a.md", "| Speaker | Text |\n|-|-|\n" + rows) == said("a.md", fenced) == EXCHANGE
+    assert said("a.md", "| speaker | text |\n|-|-|\n" + rows) == said("a.md", fenced) == EXCHANGE
     with pytest.raises(NotATranscript, match="README"):
         read("README.md", fenced)
 

@@ -104,8 +104,9 @@ _WHEN = rf"(?:{_BRACKETED}|{_SPAN})"
 _BEFORE = rf"(?:{_BRACKETED}:?\s*+|{_SPAN}(?:\s++|$))(?:[-–|](?:\s++|$))?"  # a time that leads the line
 _AFTER = rf"(?:{_BRACKETED}|(?=\d\d?:\d\d:\d\d){_SPAN}(?!\S)|{_SPAN}(?=\t|\s\s))"  # and one that leads the text
 _ASIDE = r"\([^():]{0,60}\)|\[[^\[\]:]{0,60}\]"
-_NAME = rf"(?P<speaker>(?![|\s])(?:[^:：?!=<>{{}}()\[\]]|{_ASIDE}|\?{{1,3}}(?=[:\])]|\s[\s\[(]*+\d)){{1,80}}?)"
-_SHORT_NAME = rf"(?P<speaker>(?=\w)(?:[\w .,'’/&#-]|{_ASIDE}|\?(?=\s*+[-–\t])|(?<=^\w\d?)\?){{1,40}}?)"
+_UNSURE = r"\?{1,3}(?=[:\])]|\s[\s\[(]*+\d)|(?<=\b[ST]s?)\?"  # of who it was, as in "S?"
+_NAME = rf"(?P<speaker>(?![|\s])(?:[^:：?!=<>{{}}()\[\]]|{_ASIDE}|{_UNSURE}){{1,80}}?)"
+_SHORT_NAME = rf"(?P<speaker>(?=\w)(?:[\w .,'’/&#-]|{_ASIDE}|{_UNSURE}){{1,40}}?)"
 _ANY_NAME = r"(?P<speaker>[^:]{1,100}?)"
 _COLON = r"(?:\*\*)?\s?[:：](?!//|\\|:|(?<=\d:)\d)(?:\*\*)?"  # not in an address, a ratio or a drawn-out vowel
 _HAS_COLON = r"(?=[^:：]{1,100}+[:：])"  # which turns most lines away at a glance
@@ -118,12 +119,13 @@ _CAPITALS = r"(?:(?:Mrs?|Ms|Dr)\. |(?:The|Senator|Chair\w*) )?(?:Ma?c)?\p{Lu}[\p
 
 # %% ../../nbs/01g_layouts.ipynb #8cc393a5
 _REPLIES = "Replying to|Antworten auf|Antwoord verzenden naar|Répondre à|Respondiendo a|正在回复"
-_REACTS = "Reacted to|Removed an? .{1,12} from|Hat auf|Heeft gereageerd op|A réagi à|Se ha reaccionado a"
+_REACTS = "Reacted to|Hat auf|Heeft gereageerd op|A réagi à|Se ha reaccionado a"
 _QUOTED = r"(?:(?!\n\d\d:\d\d:|\n\d{4}-)[\s\S]){1,1500}?"  # part of another message, which may have several lines
 _EMOJI = r"(?=\d?[^\x00-\x7f])[^\p{L}\n]{1,24}"
 _ZOOM_ADDS = (
     rf"(?<=^|:\s{{1,3}})(?:(?:{_REPLIES}) \"(?:.{{1,60}}?\.\.\.\":?|{_QUOTED}\":?$)|已使用{_EMOJI}回应\".*"
-    rf"|(?:{_REACTS}) {_QUOTED}(?: (?:with|mit|met|avec|con) \"?{_EMOJI}(?:reagiert)?|\")$)"
+    rf"|(?:{_REACTS}) {_QUOTED} (?:with|mit|met|avec|con) \"?{_EMOJI}(?:reagiert)?$"
+    rf"|Removed an? {_EMOJI}(?:reaction )?from \"{_QUOTED}\"$)"
     rf"|^(?!\d\d:|\d{{4}}-)[^:\n]{{1,200}}:{_EMOJI}$"
 )
 _WHATSAPP_ADDS = (

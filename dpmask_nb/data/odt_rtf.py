@@ -148,6 +148,7 @@ def odt_blocks(data: bytes, path: Path) -> list[Block]:
 # %% ../../nbs/01ha_odt_rtf.ipynb #c1cdb40a
 _TOKEN = re.compile(r"\\([a-zA-Z]{1,32})(-?\d{1,10})? ?|\\'[0-9a-fA-F]{2}|\\.|[{}]|[^\\{}]++", re.DOTALL)
 _CELL_END, _ROW_END, _LINE_END, _HEADING = "\x1f", "\x1e", "\u2028", "\x1d"
+_HEADING_STYLE = re.compile(r"\{\\s(\d{1,4})[^{};]{0,999}?(?i:heading \d|title);")
 _REPLACED = {"cell": _CELL_END, "row": _ROW_END, "line": _LINE_END, "nestcell": _LINE_END, "nestrow": ""}
 _PRINTS = {"u", "tab", "line", "emdash", "endash", "emspace", "enspace", "qmspace", "bullet"}
 _PRINTS |= {"lquote", "rquote", "ldblquote", "rdblquote"}
@@ -178,6 +179,7 @@ class _State:
 
 def _visible(rtf: str) -> Iterator[str]:
     "The pieces of `rtf`, without those that do not show."
+    headings = set(_HEADING_STYLE.findall(rtf))
     states, position = [_State()], 0
     while token := _TOKEN.search(rtf, position):
         piece, word, value, position = token[0], token[1], token[2], token.end()
@@ -196,7 +198,7 @@ def _visible(rtf: str) -> Iterator[str]:
         elif ends_paragraph:
             yield _LINE_END if state.in_table else "\\par "
         elif word in ("cell", "row") or not (state.hidden or state.deleted):
-            yield _HEADING if word == "outlinelevel" and value != "9" else _REPLACED.get(word, _spelt(piece, word))
+            yield _HEADING if word == "s" and value in headings else _REPLACED.get(word, _spelt(piece, word))
         elif word not in _PRINTS and word:
             yield _spelt(piece, word)  # a font or a destination still counts
 
