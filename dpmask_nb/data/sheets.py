@@ -16,6 +16,7 @@ from pathlib import Path
 
 from .delimited import likely_header, read_delimited
 from .limits import check_rows, decode, read_bytes, unpacked
+from .speech import UnclearLayout
 from .tables import Sheet, has_header, has_text, is_letter, split
 from dpmask_nb.data.transcripts import (
     ARCHIVE_SUFFIXES,
@@ -187,7 +188,7 @@ def _choose(files: dict[Path, Path | None], read: Callable[[Path], list[Sheet]],
             if doubtful and not any(has_text(table.headers, text) or has_text(table.headers) for table in tables):
                 raise InputError(f"{path} has no text column. If it has, name it with text= or --text.")
         except InputError as error:
-            if not doubtful:
+            if not doubtful or isinstance(error, UnclearLayout):
                 raise
             refusals.append(error)
         else:
