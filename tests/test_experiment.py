@@ -5,13 +5,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from sklearn.metrics import matthews_corrcoef
 
 import dpmask_nb as dp
 from dpmask_nb.analysis.statistics import tally
-from dpmask_nb.foundations.toys import toy_turns
-from dpmask_nb.running.results import run_experiment
+from dpmask_nb.running.results import _scores, run_experiment
 
 NOTEBOOK = Path(__file__).parents[1] / "nbs" / "experiments" / "run.ipynb"
 RESULTS = Path(__file__).parents[1] / "grids" / "reduced" / "results"
@@ -70,16 +70,15 @@ def test_a_result_is_replaced_only_by_the_same_run_and_only_if_unedited(tmp_path
     assert (tmp_path / "run.json").read_text() == noted
 
 
-def test_a_row_that_the_model_cannot_read_counts_as_wrong(tmp_path):
-    toy_turns(200).to_csv(tmp_path / "train.csv", index=False)
-    test = toy_turns(40, seed=1)
-    test.loc[:9, "text"] = "你为什么这么想呢"
-    test.to_csv(tmp_path / "test.csv", index=False)
-    options = {"files": str(tmp_path / "train.csv"), "test": str(tmp_path / "test.csv")}
-    result = run_experiment("files", "svm", 1, 0, tmp_path / "results" / "run.json", {}, options)
-    assert result["unread_rows"] == 10 and result["predictions"][:10] == [None] * 10
-    assert result["scores"]["accuracy"] == pytest.approx((test["label"] == result["predictions"]).mean())
-    assert 0 <= result["calibration_error"] <= 1
+def test_a_coded_row_without_a_prediction_counts_as_wrong():
+    scored = pd.DataFrame({"dialogue": "one", "label": ["ask", "tell", None, "tell", "ask"]})
+    coded = pd.DataFrame({"predicted": [None, "tell", None, "ask", "ask"], "probability": [None, 1, None, 1, 1]})
+    found = json.loads(json.dumps(_scores(scored, coded), allow_nan=False))
+    assert (found["unread_rows"], found["scores"]["accuracy"]) == (1, 2 / 4)
+    assert found["predictions"] == [None, "tell", None, "ask", "ask"]
+    assert found["calibration_error"] == pytest.approx(1 / 3)
+    with pytest.raises(dp.InputError, match="cannot read any"):
+        _scores(scored, coded.assign(predicted=None))
 
 
 @pytest.mark.parametrize("name", ["oasis", "swda", "mrda"])

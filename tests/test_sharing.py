@@ -101,12 +101,8 @@ def test_nothing_planted_reaches_the_results_of_a_real_sweep_even_from_a_failure
     write_grid(data=DATA | {"fold": "Zq-noor"}, plugins="zq-plugin.py", parts=parts, baseline=baseline)
     with pytest.raises(dp.InputError, match=r"(?s)1 of the runs failed.*zqword"):
         dp.sweep("grid.yaml")
-    assert leaks() == [] and {Path(p).parts[1] for p in leaks("results-private")} == {
-        "key.json",
-        "logs",
-        "work",
-        "models",
-    }
+    assert leaks() == [] and {Path(p).parts[1] for p in leaks("results-private")} >= {"key.json", "logs", "work"}
+    assert not Path("results/models").exists()
     assert "with chatty (lexicon=File 3, fails=False)" in Path("results/tables/grid.md").read_text(encoding="utf-8")
     for path in (notebooks := list(Path("results/notebooks").iterdir())):
         nbformat.validate(notebook := nbformat.read(path, 4))

@@ -52,6 +52,8 @@ def _cells(results: pd.DataFrame, metrics: Sequence[str], baseline: str | None) 
     notes = [f"{split} scores × 100, as the mean ± standard deviation over runs."]
     if results["fold"].nunique() > 1:
         notes.append("Each fold counts equally in the mean.")
+    if "unread_rows" in results and results["unread_rows"].any():
+        notes.append("Rows in a script that a model cannot read count as wrong.")
     if baseline is None:
         return cells, notes
     notes.append(f"Normalized improvement and p compare {METRICS[metrics[0]]} with {baseline}.")

@@ -24,6 +24,7 @@ from .sharing import Folders
 # %% ../../nbs/65a_collecting.ipynb #60008a83
 _COLUMNS = ["data", "fraction", "fold", "method", "model", "settings", "seed", "split", *METRICS]
 _COLUMNS += ["train_rows", "rounds", "mask_rate", "fit_seconds", "peak_memory_gb", "hardware", "path", "model_path"]
+_COLUMNS += ["unread_rows"]
 
 
 def hardware_label(machine: dict[str, Any]) -> str:
@@ -42,6 +43,7 @@ def _row(folders: Folders, run: str, result: dict[str, Any], **names: str) -> di
         "settings": json.dumps(given),
         "split": result.get("score_on", "test"),
         "train_rows": result["rows"]["train"],
+        "unread_rows": result.get("unread_rows", 0),
         "rounds": len(history["round"]),
         "mask_rate": history["mask_rate"][history["best"].index(True)] if "mask_rate" in history else None,
         "hardware": hardware_label(result["hardware"]),
