@@ -19,7 +19,6 @@ from dpmask_nb.data.values import (
     looks_like_talk,
     runs_in_stretches,
     sample,
-    stretches,
     takes_turns,
     why_not_text,
 )
@@ -92,7 +91,7 @@ def _talk_columns(sheet: Sheet, among: Collection[int]) -> list[int]:
 
 def _repeats_itself(cells: Sequence[str]) -> bool:
     "Whether `cells` have few values, once `Lesson 1` and `Lesson 2` count as one."
-    values = [re.sub(r"\d+", "", value) for value in sample(cells)]
+    values = [value.strip("0123456789") for value in sample(cells)]
     return len(set(values)) <= len(values) / 2
 
 
@@ -202,32 +201,33 @@ def _goes_back(cells: Sequence[str], starts: Sequence[int]) -> bool:
     "Whether `cells` are a counter or a clock that goes back at the `starts`, and nowhere else."
     if kind_of(cells) not in ("numbers", "times"):
         return False
-    readings = [[(len(part), part) for part in re.findall(r"\d+", cell.split(".")[0])] for cell in _filled_down(cells)]
+    readings = [[float(part) for part in re.findall(r"\d+(?:\.\d+)?", cell)] for cell in _filled_down(cells)]
     return [row for row in range(1, len(cells)) if readings[row] < readings[row - 1]] == list(starts)
 
 
+def _are_keys(cells: Sequence[str]) -> bool:
+    "Whether `cells` hold numbers or ids, and not words, times or a code of 0 and 1."
+    values = set(map(str.strip, cells)) - {""}
+    return values != {"0", "1"} and kind_of(values) != "times" and all(re.search(r"\d", value) for value in values)
+
+
 def _dialogue_by_cells(sheet: Sheet, among: Collection[int], roles: Mapping[str, int]) -> Guess:
-    speakers = _filled_down(sheet.columns[roles["speaker"]]) if "speaker" in roles else []
     sure, doubtful = [], []
     for i in _unexplained(sheet, among):
         cells = sheet.columns[i]
         if not runs_in_stretches(cells) or looks_like_talk(cells):
             continue
+        speakers = _filled_down(sheet.columns[roles["speaker"]]) if "speaker" in roles else []
         edges = [0, *accumulate(len(list(run)) for _, run in groupby(_filled_down(cells)))]
         casts = [set(speakers[start:end]) for start, end in pairwise(edges)]
         if speakers and sum(len(cast) > 1 for cast in casts) <= len(casts) / 2:
-            continue  # a turn of several rows
+            continue  # each stretch is one turn
         new_people = bool(speakers) and all(first.isdisjoint(second) for first, second in pairwise(casts))
         if new_people or any(_goes_back(sheet.columns[other], edges[1:-1]) for other in among if other != i):
             sure.append(i)
         elif _are_keys(cells):
             doubtful.append(i)
     return Guess(_finest(sheet, sure)) if sure else Guess(doubtful, is_sure=False)
-
-
-def _are_keys(cells: Sequence[str]) -> bool:
-    values = set(stretches(map(str.strip, cells))) - {""}
-    return values != {"0", "1"} and kind_of(values) != "times" and all(re.search(r"\d", value) for value in values)
 
 
 def guess_dialogue(sheet: Sheet, among: Collection[int], roles: Mapping[str, int]) -> Guess:

@@ -12,7 +12,7 @@ from bisect import bisect
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import compress, islice
+from itertools import compress, islice, zip_longest
 from pathlib import Path
 from statistics import median_low
 
@@ -124,18 +124,19 @@ def is_letter(name: str | None) -> bool:
 def _lacks_header(rows: Sequence[Row], text: str | None) -> bool:
     "Whether the first of `rows` is a row like the others."
     first, others = rows[0], [row for row in rows[1:] if row != rows[0]]
-    below = {i: [row[i].strip() for row in others if i < len(row)] for i in filled_columns(first)}
-    novel = [first[i] for i, cells in below.items() if first[i].strip() not in cells]
-    if has_header(novel, USUAL_KEYS) or (text and text in novel and not is_letter(text)):
+    columns = dict(enumerate(zip_longest(*others, fillvalue="")))
+    below = {i: columns.get(i, ()) for i in filled_columns(first)}
+    novel = [first[i] for i, cells in below.items() if first[i] not in cells]
+    if has_header(novel, USUAL_KEYS) or (text and not is_letter(text) and has_text(novel, text)):
         return False
-    if [cell.strip() for cell in first[:2]] == ["A", "B"] and first[1] in novel:
+    if list(first[:2]) == ["A", "B"] and "B" in novel:
         return False  # letters, as the writer heads such a sheet
     is_counted = {i: kind_of([first[i]]) is not None for i, cells in below.items() if kind_of(cells) in _COUNTS}
     if is_letter(text):
         return all(is_counted.values())
     has_talk = any(count_words(first[i]) >= MIN_WORDS and looks_like_talk(cells) for i, cells in below.items())
     is_alike = len(novel) < len(below) or bool(is_counted)
-    return has_talk and is_alike and all(is_counted.values()) and not (text and has_text(first, text))
+    return has_talk and is_alike and all(is_counted.values())
 
 # %% ../../nbs/01b_headers.ipynb #5ffa12ce
 @dataclass(frozen=True)

@@ -52,8 +52,10 @@ def stretches(values: Iterable[str]) -> list[str]:
 
 def runs_in_stretches(cells: Sequence[str]) -> bool:
     "Whether there are several values, each in one stretch of rows. A blank continues a stretch."
+    if not cells[0].strip() or len(set(cells)) > len(cells) / 2 + 1:
+        return False
     runs = stretches(filter(None, map(str.strip, cells)))
-    return 2 <= len(runs) <= len(cells) / 2 and len(runs) == len(set(runs)) and bool(cells[0].strip())
+    return 2 <= len(runs) <= len(cells) / 2 and len(runs) == len(set(runs))
 
 
 def why_not_text(cells: Sequence[str]) -> str | None:
