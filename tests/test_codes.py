@@ -49,10 +49,10 @@ def test_one_spelling_wins_across_files_with_a_notice(caplog):
 
 
 def test_near_misses_and_rare_codes_are_reported_and_kept(caplog):
-    codes = ["sharing"] * 60 + ["ask"] * 40 + ["shraing", "?", "?"]
+    codes = ["sharing"] * 60 + ["ask"] * 40 + ["shraing", "hm", "hm"]
     assert labels(dp.read_turns(sheet(codes))) == codes
     alike, rare = caplog.messages
-    assert "'shraing' (1) is like 'sharing' (60)" in alike and rare.endswith("learned: '?'.")
+    assert "'shraing' (1) is like 'sharing' (60)" in alike and rare.endswith("learned: 'hm'.")
 
 
 @pytest.mark.parametrize("scheme", ["agree disagree", "Q1 Q2 Q12", "1a 1b 1", "1.1 1.2 1.10", "1+2 1", "qy qw", "+ -"])
@@ -117,7 +117,7 @@ def test_inspection_counts_what_was_read(capsys, caplog):
         "tue": {"rows": 2, "coded": 2, "to code": 0},
     }
     assert found.codes.to_dict("list") == {"rows": [2, 1], "dialogues": [2, 1]} and found.speakers["rows"]["Ana"] == 2
-    assert found.sheets.loc["day"].tolist() == ["lesson", "speaker", "text", "code", 5]
+    assert found.sheets.loc["day"].tolist() == ["lesson", "speaker", "text", "code", 5, ""]
     assert len(found.warnings) == 2 and not caplog.records
     assert main(["inspect", "day.csv", "--except-speaker", "ana"]) == 0
     assert capsys.readouterr().out == f"{found}\n" and "\x1b" not in str(found)
@@ -153,7 +153,7 @@ def test_outputs_of_sheets_and_transcripts_read_back_under_the_sheets_headers():
             ["Bo", "hurry now."],
         ]
     Path("book.csv").write_text("Spelling,Code\naks,ask\n")
-    with pytest.raises(dp.InputError, match="would replace a codebook"):
+    with pytest.raises(dp.InputError, match="may hold your work"):
         dp.label_files(model, "b.vtt", "book.csv")
 
 
@@ -168,4 +168,4 @@ def test_talkmoves_spellings_are_told_apart_as_their_digits_are(corpora):
     draft = found.codebook.assign(merged=lambda book: book["Resembles"].mask(book["Resembles"] == "", book["Code"]))
     digits = draft["Spelling"].str.extract(r"^(\d+)", expand=False).fillna("none")
     assert Counter(draft["merged"].groupby(digits).nunique()) == {1: 11} and draft["merged"].nunique() == 11
-    assert any("covers one role" in warning for warning in found.warnings)
+    assert any("the scheme covers only 'T'" in warning for warning in found.warnings) and not found.questions

@@ -13,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dpmask_nb as dp
+from dpmask_nb.data.corrections import Answer, address, apply_answers
 from dpmask_nb.data.turns import as_turns
 from dpmask_nb.foundations.toys import toy_turns
 from dpmask_nb.reviewing.choosing import least_sure
@@ -87,7 +88,7 @@ def test_a_review_asks_about_uncoded_rows_and_slips(model, turns):
     assert len(disputed) >= 3 and set(disputed) <= set(SLIPS)
     assert table["Suggested code"][:25].tolist() == model.predict(turns)[uncertain].tolist()
     assert table["Suggested code"][25:].tolist() == TRUTH["label"][disputed].tolist()
-    assert [path.name for path in Path().iterdir()] == ["review.xlsx"] and table["Your code"].eq("").all()
+    assert [path.name for path in Path().glob("[!.]*")] == ["review.xlsx"] and table["Your code"].eq("").all()
 
 
 def test_the_loop_from_the_command_line(capsys):
@@ -114,7 +115,7 @@ def test_the_loop_from_the_command_line(capsys):
     assert main(["label", "model", "coded.xlsx", "review.xlsx", "--out", "out.xlsx"]) == 0
     copy = pd.read_excel("out.xlsx", engine="openpyxl")
     assert copy["reviewed_code"].dropna().index.tolist() == sorted(first[20:]) and len(copy) == 300
-    assert main(["train", "coded.xlsx", "review.xlsx", "--out", "model"]) == 1
+    assert main(["train", "coded.xlsx", "review.xlsx", "--out", "another"]) == 1
     assert "no column of codes was found" in capsys.readouterr().err
     assert main(["report", "coded.xlsx", "new.csv", "review.xlsx", "--model", "model"]) == 0
     assert "on 300 rows" in capsys.readouterr().out
@@ -155,13 +156,97 @@ def test_an_edited_row_gives_its_code_to_no_lookalike():
     assert dp.apply_review(turns, "review.xlsx")["label"][:9].isna().all()
 
 
-def test_a_correction_copied_into_the_source_is_still_scored_as_it_was(caplog):
+@pytest.mark.parametrize(("now", "learned"), [("x", "x"), ("y", "y"), (None, "x")])
+def test_a_newer_code_in_the_source_stands_and_the_row_is_still_scored_as_it_was(now, learned, caplog):
     sheet_for(TURNS, [5])
     fill_in(["x"])
-    for now, notices in ("x", 0), ("y", 1):
-        corrected = dp.apply_review(TURNS.assign(label=TURNS["label"].mask(TURNS.index == 5, now)), "review.xlsx")
-        assert corrected.loc[5, ["label", "label_before_review"]].tolist() == ["x", TURNS["label"][5]]
-        assert caplog.text.count("also have another code") == notices
+    corrected = dp.apply_review(TURNS.assign(label=TURNS["label"].mask(TURNS.index == 5, now)), "review.xlsx")
+    assert corrected.loc[5, ["label", "label_before_review"]].tolist() == [learned, TURNS["label"][5]]
+    assert ("have since got another code" in caplog.text) == (now == "y")
+
+
+@pytest.mark.parametrize(("now", "learned"), [("y", "y"), ("a", "x")], ids=["typed since", "pasted suggestion"])
+def test_an_uncertain_row_may_be_coded_in_the_source_meanwhile(now, learned):
+    sheet_for(TURNS, [305])
+    fill_in(["x"])
+    source = TURNS.assign(label=TURNS["label"].mask(TURNS.index == 305, now))
+    assert dp.apply_review(source, "review.xlsx")["label"][305] == learned
+
+
+def test_a_spelling_that_the_codebook_mends_is_no_newer_code():
+    sheet_for(TURNS, [5])
+    fill_in(["x"])
+    TURNS.assign(label=TURNS["label"].mask(TURNS.index == 5, "slip")).to_csv("coded.csv", index=False)
+    assert dp.read_turns(["coded.csv", "review.xlsx"], codebook={"slip": TURNS["label"][5]})["label"][5] == "x"
+
+
+@given(st.data())
+def test_an_answer_follows_its_row_wherever_rows_are_inserted(data):
+    texts = [f"line {n}" if n % 3 else "Okay." for n in range(15)]
+    chosen = data.draw(st.integers(0, 14))
+    answer = Answer(address(texts, chosen), "x", "", "day", "", texts[chosen], "")
+    rows = list(enumerate(texts))
+    for number in range(data.draw(st.integers(1, 4))):
+        at, size = data.draw(st.integers(0, len(rows))), data.draw(st.integers(1, 2))
+        rows[at:at] = [(-1, f"(noise {number})")] * size
+    turns = as_turns(pd.DataFrame(rows, columns=["was", "text"]).assign(dialogue="day"))
+    corrected = apply_answers(turns, [answer])
+    assert corrected["was"][corrected["label"].notna()].tolist() == [chosen]
+
+
+def test_an_answer_follows_a_long_insertion_and_a_mended_word_but_not_a_deletion():
+    texts = ["Why?", "Six", "because the pond is shalow", "Okay.", "Next", "Yes", "Okay.", "Bye"]
+
+    def places_after(changed, at):
+        answer = Answer(address(texts, at), "x", "", "day", "", texts[at], "")
+        turns = as_turns(pd.DataFrame({"dialogue": "day", "text": changed}))
+        return apply_answers(turns, [answer])["label"][: len(changed)].dropna().index.tolist()
+
+    assert places_after([*texts[:3], *map(str, range(80)), *texts[3:]], 3) == [83]
+    assert places_after([*texts[:2], "because the pond is shallow", *texts[3:]], 2) == [2]
+    assert places_after([*texts[:3], *texts[4:]], 3) == []
+
+
+def test_the_second_round_keeps_the_first_even_if_its_sheet_is_gone(capsys):
+    TURNS[:300].to_csv("coded.csv", index=False)
+    TURNS[300:].drop(columns="label").to_csv("new.csv", index=False)
+    train = ["train", "--model", "svm", "--out", "model", "coded.csv"]
+    assert main(train) == 0
+    asked = []
+    for _ in range(2):
+        Path("review.xlsx").unlink(missing_ok=True)
+        assert main(["review", "model", "coded.csv", "new.csv", "--rows", "10", "--disputed", "3"]) == 0
+        rows = places(pd.read_excel("review.xlsx", dtype={"Dialogue": str}, engine="openpyxl"))
+        assert set(rows).isdisjoint(asked)
+        asked += rows
+        fill_in(TRUTH["label"][rows])
+        assert main([*train, "review.xlsx"]) == 0
+    assert "from 320 coded rows" in capsys.readouterr().out
+    expected = TURNS["label"].mask(TURNS.index.isin(asked), TRUTH["label"])
+    assert dp.read_turns(["coded.csv", "new.csv", "review.xlsx"])["label"].equals(expected)
+
+    assert main(train) == 1 and "20 reviewed row(s) that are in none" in capsys.readouterr().err
+    assert main([*train, "new.csv"]) == 0 and "from 320 coded rows" in capsys.readouterr().out
+    assert not any(text in Path("model/model.json").read_text() for text in TURNS["text"][asked])
+
+
+def test_the_drop_down_offers_codes_that_only_the_codebook_has(model):
+    TURNS.to_csv("coded.csv", index=False)
+    turns = dp.read_turns("coded.csv", codebook={"ask": "ask", "unused": "unused", "noise": None})
+    dp.review(model, turns, "table.xlsx", disputed=0)
+    dp.review(dp.make_model("svm", progress=False).fit(turns), TURNS, "model.xlsx", disputed=0)
+    for name in ("table.xlsx", "model.xlsx"):
+        assert pd.read_excel(name, "Codes", engine="openpyxl")["Code"].tolist() == ["ask", "tell", "unused", "urge"]
+
+
+@pytest.mark.parametrize("typed", ["?", "ask; tell"])
+def test_an_answer_that_is_not_one_code_is_asked_about(typed):
+    sheet_for(TURNS, [305])
+    fill_in([typed])
+    TURNS.to_csv("coded.csv", index=False)
+    for read in (lambda: dp.apply_review(TURNS, "review.xlsx"), lambda: dp.read_turns(["coded.csv", "review.xlsx"])):
+        with pytest.raises(dp.InputError, match="--codebook"):
+            read()
 
 
 def test_a_review_may_share_a_workbook_or_options_with_transcripts():

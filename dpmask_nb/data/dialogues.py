@@ -95,15 +95,6 @@ def _separate(dialogues: list[str], sources: list[str]) -> list[str]:
     )
     return [renamed.get(pair, pair[1]) for pair in zip(sources, dialogues, strict=True)]
 
-# %% ../../nbs/02f_dialogues.ipynb #f54c2f81
-def _notice_copies(turns: pd.DataFrame) -> None:
-    first: dict[tuple[str, ...], object] = {}
-    texts = turns["text"].to_numpy(dtype=object)
-    for name, rows in turns.groupby("dialogue", sort=False).indices.items():
-        if len(rows) >= 10 and (original := first.setdefault(tuple(texts[rows]), name)) != name:
-            log.warning(f"The dialogues {original!r} and {name!r} have the same text. If one is a copy, remove it.")
-            return
-
 # %% ../../nbs/02f_dialogues.ipynb #6f721ff3
 def _carry_down(values: Sequence[str], dialogues: Sequence[str]) -> list[str]:
     "`values`, trimmed, with each blank replaced by the last value in its dialogue."
@@ -177,6 +168,4 @@ def sheets_to_turns(
         part.sheet for part, at in zip(parts, roles, strict=True) if "label" not in at and part.wanted["label"] is None
     ]
     notice_uncoded(list(dict.fromkeys(uncoded)), len(sheets))
-    turns = _stack(parts, roles)
-    _notice_copies(turns)
-    return turns, list(found.values())
+    return _stack(parts, roles), list(found.values())

@@ -16,10 +16,11 @@ from .codebooks import settle_column
 from .codes import code_counts, near_misses
 from .corrections import REASON
 from .dialogues import sheet_names
-from .reading import Reading, ReadOptions, read_files
+from .options import ReadOptions
+from .reading import Reading, read_files
 from .sheets import Paths
-from .speakers import notice_one_role
 from .turns import COLUMNS, is_codable, is_coded
+from .unclear_codes import unclear_codes
 from ..errors import collected_notices, listed, printable
 
 # %% ../../nbs/03a_inspection.ipynb #f235f5cb
@@ -34,6 +35,7 @@ class Inspection:
     codes: pd.DataFrame  # each one's rows and dialogues
     codebook: pd.DataFrame  # a draft, with each spelling
     warnings: list[str]
+    questions: list[str]  # on which `read_turns` would stop
 
     def __repr__(self) -> str:
         return _summary(self)
@@ -50,10 +52,12 @@ def _draft(reading: Reading) -> pd.DataFrame:
     typed = pd.Series(list(reading.spellings.elements()), dtype="str")
     codes = settle_column(typed, reading.codebook)
     misses = near_misses(code_counts(codes[codes != ""]))
+    unclear = unclear_codes(code_counts(codes[codes != ""]), list(filter(None, reading.codebook.values())))
     rows = [
         (spelling, code, "" if code else "yes", reading.spellings[spelling], misses.get(code, ""))
         for spelling, code in dict(zip(typed, codes, strict=True)).items()
     ]
+    rows = [(row[0], "", *row[2:]) if row[1] in unclear else row for row in rows]
     rows.sort(key=lambda row: ((row[4] or row[1]).casefold(), bool(row[4]), -row[3]))
     return pd.DataFrame(rows, columns=["Spelling", "Code", "Ignore", "Rows", "Resembles"])
 
@@ -61,14 +65,15 @@ def _draft(reading: Reading) -> pd.DataFrame:
 def inspect_files(paths: Paths, **options: Any) -> Inspection:
     "Read files as `read_turns` does, with its `options`, and say what was understood."
     with collected_notices() as warnings:
-        reading = read_files(paths, ReadOptions.checked(options))
-        notice_one_role(reading.turns)
+        reading = read_files(paths, ReadOptions.checked(options), ask=False)
     turns, sheets = reading.turns, pd.DataFrame(reading.headers, sheet_names(reading.sheets), list(COLUMNS))
     sheets = sheets.astype("str").fillna("").assign(rows=[*map(len, reading.sheets)])
     sheets["layout"] = [sheet.layout for sheet in reading.sheets]
     codes = turns[is_coded(turns)].groupby("label").agg(rows=("text", "size"), dialogues=("dialogue", "nunique"))
     speakers, codes = (t.sort_values("rows", ascending=False, kind="stable") for t in (_tally(turns, "speaker"), codes))
-    return Inspection(turns, sheets, _tally(turns, "dialogue"), speakers, codes, _draft(reading), warnings)
+    return Inspection(
+        turns, sheets, _tally(turns, "dialogue"), speakers, codes, _draft(reading), warnings, reading.questions
+    )
 
 # %% ../../nbs/03a_inspection.ipynb #55f1c4e4
 def _table(title: str, counts: pd.DataFrame, most: int) -> list[str]:
@@ -97,4 +102,6 @@ def _summary(found: Inspection) -> str:
     lines += _table("Dialogues", found.dialogues, 10) + _table("Speakers", found.speakers, 10)
     lines += _table("Codes", found.codes, 60)
     lines += ["", f"Warnings ({len(found.warnings):,})", *(f"  {warning}" for warning in found.warnings)]
+    if found.questions:
+        lines += ["", "To answer before training", *(f"  {question}" for question in found.questions)]
     return "\n".join(map(printable, lines))

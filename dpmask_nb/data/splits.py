@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from .speakers import within_scope
 from .turns import as_text, as_turns, is_coded, was_uncertain
 from ..errors import InputError, unknown
 
@@ -62,7 +63,7 @@ def leave_one_group_out(
     turns: pd.DataFrame, group: str = "dialogue", val_share: float = 0.1, seed: int = 0
 ) -> list[Fold]:
     "A fold for each value of the column `group` that has coded rows."
-    turns = as_turns(turns)
+    turns = within_scope(as_turns(turns))  # before the split, as each group may have its own teacher
     if group not in turns:
         raise unknown("column", group, map(str, turns.columns))
     groups = as_text(turns[group]).to_numpy()

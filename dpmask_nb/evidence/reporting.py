@@ -16,7 +16,7 @@ import pandas as pd
 
 from ..coding.outputs import scheme_marks
 from ..data.overlap import digests, name_digest, seen_before
-from ..data.speakers import Scope
+from ..data.speakers import scope_of
 from ..data.turns import as_turns
 from ..errors import InputError, printable, unknown
 from . import findings
@@ -59,10 +59,10 @@ def _in_scope(
     model: Model[Any], turns: pd.DataFrame, uncoded: pd.DataFrame | None
 ) -> tuple[pd.DataFrame, pd.DataFrame | None]:
     "Both tables, codable only where the scheme covers the speaker."
-    covers = Scope.of(turns).covers if model._scope == Scope() else model.covers
+    scope = model._scope or scope_of(turns)
     if uncoded is not None and len(uncoded := as_turns(uncoded)):
-        uncoded = uncoded.assign(codable=covers(uncoded))
-    return turns.assign(codable=covers(turns)), uncoded
+        uncoded = scope.settled(uncoded)
+    return scope.settled(turns), uncoded
 
 # %% ../../nbs/88_reporting.ipynb #9bbbac09
 def _trained_on(model: Model[Any], rows: pd.DataFrame) -> pd.Series:

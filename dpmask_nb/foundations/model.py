@@ -12,6 +12,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from itertools import compress, pairwise
 from typing import Any, Generic, Literal, Self, TypeVar
 
@@ -22,10 +23,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from .. import __version__
 from ..data.codes import code_key, spelt_like
+from ..data.corrections import answers_to_remember
 from ..data.overlap import digests, seen_before
-from ..data.speakers import Scope
+from ..data.speakers import Scope, says_whom_it_covers, scope_of, within_scope
 from ..data.splits import hold_out
-from ..data.turns import COLUMNS, as_turns, is_codable, is_coded, without_labels
+from ..data.turns import COLUMNS, as_turns, is_codable, is_coded, reading_record, without_labels
 from ..errors import InputError, log, unknown
 from .checkpoints import Checkpoint
 from .devices import Runtime
@@ -79,7 +81,10 @@ def codes_to_learn(train: pd.DataFrame) -> list[str]:
     if not codes:
         raise InputError("There are no coded rows to learn from. If the codes are there, name their column (--label).")
     if len(codes) == 1:
-        raise InputError(f"Every coded row has the code {codes[0]!r}. Learning needs at least two codes.")
+        raise InputError(
+            f"Every coded row has the code {codes[0]!r}. Learning needs at least two codes. "
+            "If a blank means that it does not apply, give --blank none."
+        )
     if not train["text"][is_coded(train)].str.strip().any():
         raise InputError("No coded row has any text. Name the column that holds the utterances (--text).")
     spellings: dict[str, str] = {}
@@ -98,7 +103,7 @@ def _coded_rows(turns: pd.DataFrame) -> set[tuple[str, str]]:
 
 def _with_validation(train: pd.DataFrame, val: pd.DataFrame | None, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     if val is not None:
-        val = as_turns(val)
+        val = within_scope(as_turns(val))
         val["label"] = spelt_like(val["label"], train["label"].dropna().unique())
         if not is_coded(val).any():
             raise InputError("The validation table has no coded rows. Leave it out, and some will be held out for you.")
@@ -131,9 +136,10 @@ class Model(ABC, Generic[S]):
 
     def __init__(self, name: str, settings: S) -> None:
         self.name, self.settings = name, settings
-        self._columns: dict[str, str] = {}  # those that `dpmask train` was told to read
-        self._options: dict[str, Any] = {}  # and its other options for reading, such as a codebook
+        self._columns: dict[str, str] = {}  # those that its files were read by
+        self._options: dict[str, Any] = {}  # and the other options for reading, such as a codebook
         self._scope = Scope()
+        self._reviewed: list[list[str]] = []  # the answers of reviews that it learned from
         self._knows_speakers = False
         self._seen: set[str] | None = None  # digests of what it trained and stopped on, which an older save lacks
         self._inherited: set[str] = set()  # those of a model that it started from
@@ -156,7 +162,12 @@ class Model(ABC, Generic[S]):
     def _fitting(self, train: pd.DataFrame, val: pd.DataFrame | None, checkpoint: PathLike | None) -> Iterator[None]:
         "Fit, and keep the checkpoint until the block has stored the outcome."
         train = as_turns(train)
+        scope = scope_of(train)
+        train = train if says_whom_it_covers(train) else scope.applied(train)
         labels = codes_to_learn(train)
+        record, reviewed = reading_record(train), answers_to_remember(train)
+        self._columns, self._options = record.get("columns", {}), record.get("options", {})
+        self._scope, self._reviewed = scope, reviewed
         train, val = _with_validation(train, val, self.settings.seed)
         progress = self._checkpoint(checkpoint, train, val)
         self.history_ = self._fit(train, val, labels, progress)
@@ -220,16 +231,24 @@ class Model(ABC, Generic[S]):
         bundle.state |= {"name": self.name, "release": __version__, "settings": self.settings.model_dump()}
         bundle.state |= {"labels": self.labels_, "history": self.history_.to_dict("list"), "columns": self._columns}
         bundle.state |= {"knows_speakers": self._knows_speakers, "options": self._options}
+        bundle.state |= {"scope": asdict(self._scope), "reviewed": self._reviewed}
         if self._opens_as != self.name:
             bundle.state["opens_as"] = self._opens_as
         if self._seen is not None:
             bundle.documents["seen"] = json.dumps(sorted(self._seen))
         write_bundle(bundle, folder, "model")
 
+    def _recall_reading(self, state: dict[str, Any]) -> None:
+        "Take from a saved model's `state` how its files were read."
+        self._columns, self._options = dict(state.get("columns", {})), dict(state.get("options", {}))
+        named = {"only": self._options.get("only_speakers", ()), "but": self._options.get("except_speakers", ())}
+        self._scope = Scope(**state.get("scope", named))  # format 1 knows only a scope that was named
+        self._reviewed = state.get("reviewed", [])
+
     def _load(self, bundle: Bundle) -> None:
         self.settings = self.settings.model_copy(update=self.settings.earlier())
         self.labels_, self.history_ = bundle.state["labels"], pd.DataFrame(bundle.state["history"])
-        self._columns, self._options = dict(bundle.state.get("columns", {})), dict(bundle.state.get("options", {}))
+        self._recall_reading(bundle.state)
         self._knows_speakers = bundle.state.get("knows_speakers", False)
         self._seen = set(json.loads(bundle.documents["seen"])) if "seen" in bundle.documents else None
         self._restore(bundle)

@@ -16,18 +16,19 @@ import numpy as np
 import pandas as pd
 
 from ..coding.outputs import Origin, scheme_marks
+from ..data.codebooks import known_codes
 from ..data.codes import spelt_like
-from ..data.corrections import REASON
+from ..data.corrections import REASON, recall_answers
 from ..data.turns import as_turns, is_codable, is_coded
 from ..errors import InputError, Unavailable, log
 from ..evidence.fits import unspoilt
 from ..evidence.reporting import STAND_IN
-from ..foundations.files import PathLike, expanded
+from ..foundations.files import PathLike, expanded, sources_of
 from ..foundations.model import Model
 from ..models.named import build_model, load_model
 from .choosing import least_sure
 from .disputes import disputed, out_of_fold
-from .review_sheets import check_review_output, review_table, write_review
+from .review_sheets import carried_table, check_review_output, review_table, write_review
 
 # %% ../../nbs/93_review.ipynb #5c2ae12e
 POOL = 10_000
@@ -42,7 +43,11 @@ def _uncertain(model: Model[Any], turns: pd.DataFrame, rows: int, seed: int) -> 
     shown = turns.assign(codable=turns.index.isin(pool))
     shown = shown[shown["codable"].groupby(shown["dialogue"]).transform("any")]
     probabilities, predicted = model._for_every_row(shown)
-    probabilities, predicted = probabilities[predicted >= 0], predicted[predicted >= 0]
+    is_read = predicted >= 0  # a row in a script that the model cannot read gets no prediction
+    pool = np.sort(shown.index[is_read])
+    probabilities, predicted = probabilities[is_read], predicted[is_read]
+    if not len(pool):
+        return pd.DataFrame()
     picks, codes = least_sure(probabilities, turns.iloc[pool], rows), np.array(model.labels_, dtype=object)
     probabilities, is_predicted = probabilities[picks], np.arange(len(codes)) == predicted[picks, None]
     runner_up = np.where(is_predicted, -1, probabilities).argmax(axis=1)
@@ -82,6 +87,12 @@ def _disputed(model: Model[Any], turns: pd.DataFrame, rows: int, quick: bool, fo
     return found[unsettled[found.index]][:rows].assign(runner_up="")
 
 # %% ../../nbs/93_review.ipynb #416e3c09
+def _codes_to_offer(model: Model[Any], turns: pd.DataFrame) -> list[str]:
+    "Every code that has been learned, used, or listed in a codebook."
+    listed = [*filter(None, model._options.get("codebook", {}).values()), *known_codes(turns)]
+    return sorted({*model.labels_, *turns["label"][is_coded(turns)], *listed}, key=str.casefold)
+
+
 def review(
     model: Model[Any] | PathLike,  # trained, or a saved model's folder
     turns: pd.DataFrame,  # coded rows, uncoded rows, or both
@@ -100,14 +111,15 @@ def review(
     model = load_model(model) if isinstance(model, str | os.PathLike) else model
     model._check_fitted()
     turns, folder = as_turns(turns).reset_index(drop=True), Path(f"{expanded(out).resolve()}.folds")
-    turns["label"] = spelt_like(turns["label"], model.labels_)
+    turns = model._scope.settled(turns.assign(label=spelt_like(turns["label"], model.labels_)))
+    turns, _ = recall_answers(turns, model._reviewed)
     origin = Origin.of("review sheet", turns, model.labels_, shows_talk=True, **scheme_marks(model, shows_talk=True))
     check_review_output(out, origin)
     chosen = pd.concat([_uncertain(model, turns, rows, seed), _disputed(model, turns, disputed, quick, folder, seed)])
     if chosen.empty:
         shutil.rmtree(folder, ignore_errors=True)
         raise InputError("There is nothing to review: no uncoded row was chosen, and no code is disputed.")
-    codes = sorted({*model.labels_, *turns["label"][is_coded(turns)]}, key=str.casefold)
-    write_review(table := review_table(turns, chosen), codes, out, origin)
+    table = review_table(turns, chosen)
+    write_review(table, _codes_to_offer(model, turns), out, origin, sources_of(turns), carried_table(turns))
     shutil.rmtree(folder, ignore_errors=True)
     return table

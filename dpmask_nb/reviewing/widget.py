@@ -14,12 +14,12 @@ from typing import Any
 import pandas as pd
 
 from ..coding.cells import put
-from ..data.corrections import ANSWER, BEFORE, EARLIER, REVIEW_ID
+from ..data.corrections import ANSWER, BEFORE, EARLIER, REVIEW_ID, SUGGESTED
 from ..data.packages import Element, Package, Worksheet, cells_of
 from ..data.workbooks import parse_workbook
 from ..errors import InputError, Unavailable
 from ..foundations.files import PathLike, expanded, replacing
-from .review_sheets import AFTER, RUNNER_UP, SUGGESTED, open_review
+from .review_sheets import AFTER, RUNNER_UP, open_review
 
 # %% ../../nbs/94_widget.ipynb #6e185823
 def _load(path: PathLike) -> tuple[pd.DataFrame, list[str]]:

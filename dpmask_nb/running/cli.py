@@ -8,31 +8,46 @@ __all__ = ['main']
 # %% ../../nbs/99_cli.ipynb #7d5e533c
 import io
 import sys
-from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
+from argparse import Action, ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 from .. import __version__
 from ..errors import InputError
 
 # %% ../../nbs/99_cli.ipynb #cd480314
+class _Once(Action):
+    "Store a flag's value, and refuse a second that differs, where argparse would silently keep the last."
+
+    def __call__(self, parser: ArgumentParser, args: Namespace, value: Any, flag: str | None = None) -> None:
+        if (earlier := getattr(args, self.dest)) not in (None, value):
+            parser.error(f"{flag} is given twice, as {earlier!r} and {value!r}. Keep one.")
+        setattr(args, self.dest, value)
+
+
 def _add_sheets(command: ArgumentParser) -> None:
     command.add_argument("files", nargs="+", metavar="FILES", help="sheets, transcripts, or folders of them")
     sheets = command.add_argument_group(
         "reading the files",
-        "Given a saved MODEL, these default to what it was trained with, but for the encoding and worksheet.",
+        "Given a saved MODEL, these default to what it was trained with. The encoding, layout and worksheet do so only "
+        "when it is trained again.",
     )
-    sheets.add_argument("--text", metavar="COLUMN", help="what was said")
-    sheets.add_argument("--label", metavar="COLUMN", help="the codes")
-    sheets.add_argument("--speaker", metavar="COLUMN", help="who spoke")
-    sheets.add_argument("--dialogue", metavar="COLUMN", help="the conversation (with none, each sheet is one)")
-    sheets.add_argument("--encoding", help="of text files, such as cp1252 (default: detected)")
-    sheets.add_argument("--layout", help="of transcripts: a layout's name, a pattern, or the tiers that hold the talk")
-    sheets.add_argument("--worksheet", metavar="NAME", help="read only this one of each workbook")
+    once, repeated = partial(sheets.add_argument, action=_Once), partial(sheets.add_argument, action="append")
+    once("--text", metavar="COLUMN", help="what was said")
+    repeated("--label", metavar="COLUMN", help="the codes. Repeat it for a 0/1 column for each code")
+    once("--speaker", metavar="COLUMN", help="who spoke")
+    once("--dialogue", metavar="COLUMN", help="the conversation (with none, each sheet is one)")
+    once("--blank", choices=["uncoded", "none"], help="a blank in a coded dialogue is not coded yet, or has no move")
+    repeated("--missing", metavar="CODE", help="a placeholder, such as NA, to read as a blank. May be repeated")
+    once("--encoding", help="of text files, such as cp1252 (default: detected)")
+    once("--layout", help="of transcripts: a layout's name, a pattern, or the tiers that hold the talk")
+    once("--worksheet", metavar="NAME", help="read only this one of each workbook")
     sheets.add_argument("--join", action=BooleanOptionalAction, help="join caption fragments into utterances")
-    sheets.add_argument("--codebook", metavar="FILE", help="a sheet with the columns Spelling, Code and Ignore")
+    once("--codebook", metavar="FILE", help="a sheet with the columns Spelling, Code and Ignore")
     for which, about in ("only", "the scheme covers only this speaker"), ("except", "it covers all but this one"):
         about += ". May be repeated, and may hold *"
-        sheets.add_argument(f"--{which}-speaker", dest=f"{which}_speakers", action="append", metavar="NAME", help=about)
+        repeated(f"--{which}-speaker", dest=f"{which}_speakers", metavar="NAME", help=about)
 
 
 def _add_saved_model(command: ArgumentParser) -> None:
@@ -82,8 +97,13 @@ def _add_report(report: ArgumentParser) -> None:
     how = report.add_mutually_exclusive_group()
     how.add_argument("--held-out", action="store_true", help="score the saved model itself, and do not cross-validate")
     how.add_argument("--quick", action="store_true", help="let svm stand in for the model, and finish in a minute")
-    report.add_argument("--uncoded", nargs="+", metavar="FILES", help="further files, whose codes are not read")
-    report.add_argument("--second-coder", metavar="COLUMN", help="another person's codes (default: by usual names)")
+    report.add_argument(
+        "--uncoded", nargs="+", action="extend", metavar="FILES", help="further files, whose codes are not read"
+    )
+    report.add_argument(
+        "--second-coder", action=_Once, metavar="COLUMN", help="another person's codes (default: by usual names)"
+    )
+    report.add_argument("--identify", action="store_true", help="show real names and words, and write no key")
     report.add_argument("--group", default="dialogue", metavar="COLUMN", help="what to keep whole, such as a teacher")
     report.add_argument("--folds", type=int, default=5, metavar="N", help="of cross-validation (default: 5)")
     report.add_argument("--accuracy", type=float, default=0.9, help="wanted of rows left to the model (default: 0.9)")
@@ -110,7 +130,13 @@ def _parser() -> ArgumentParser:
     train.add_argument(
         "--model", default="default", metavar="NAME", help="default, ft5, crf-asn, svm or any other named model"
     )
-    train.add_argument("--val", nargs="+", metavar="FILES", help="sheets to validate on (default: a tenth is held out)")
+    train.add_argument(
+        "--val",
+        nargs="+",
+        action="extend",
+        metavar="FILES",
+        help="sheets to validate on (default: a tenth is held out)",
+    )
     _add_settings(train)
 
     label = command("label", "add a predicted code, its probability and the runner-up to each row")
@@ -131,7 +157,7 @@ def _parser() -> ArgumentParser:
     sweep = command("sweep", "run a grid of experiments, skipping those that are finished")
     sweep.add_argument("grid", metavar="GRID", help="a YAML or TOML file")
     sweep.add_argument("--out", metavar="FOLDER", help="for the results (default: the grid's own out)")
-    sweep.add_argument("--only", nargs="+", metavar="MODEL", help="run just these of its models")
+    sweep.add_argument("--only", nargs="+", action="extend", metavar="MODEL", help="run just these of its models")
     sweep.add_argument("--dry-run", action="store_true", help="check the grid and list what would run")
     where = sweep.add_mutually_exclusive_group()
     where.add_argument(

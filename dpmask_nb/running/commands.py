@@ -12,16 +12,16 @@ from typing import Any
 
 import pandas as pd
 
-from ..coding.inputs import read_for, remember
+from ..coding.inputs import options_for_training, read_for, read_for_training, recall_reading
 from ..coding.labelling import label_files
+from ..data.blanks import in_coded_dialogues
 from ..data.codebooks import read_codebook, settle_column
 from ..data.corrections import REASON, WHY
 from ..data.overlap import seen_before
-from ..data.reading import ReadOptions, read_files
+from ..data.reading import read_files
 from ..data.sample import load_sample
-from ..data.speakers import notice_one_role
 from ..data.splits import leave_one_group_out
-from ..data.turns import is_coded
+from ..data.turns import is_codable, is_coded
 from ..errors import InputError, listed, log, printable
 from ..evidence import reporting
 from ..evidence.roles import find_second_coder
@@ -44,11 +44,10 @@ def train(args: Namespace) -> None:
     "Learn from coded sheets, and save the model."
     model = build_model(args.model, dict(args.settings))
     check_destination(args.out, "model")
-    options = ReadOptions.checked(reading_options(args))
-    _, _, turns, _, codebook = read_files(args.files, options)
-    val = read_files(args.val, options).turns if args.val else None
-    remember(model, options, codebook)
-    notice_one_role(turns)
+    recall_reading(model, args.out)
+    options = options_for_training(model, reading_options(args))
+    turns = read_for_training(model, args.files, options)
+    val = read_files(args.val, options, model._columns).turns if args.val else None
     try:
         with model._fitting(turns, val, f"{expanded(args.out).resolve()}.checkpoint"):
             model.save(args.out)
@@ -59,6 +58,13 @@ def train(args: Namespace) -> None:
     print(f"Learned {len(counts)} codes from {counts.sum():,} coded rows:")
     for code, count in counts.items():
         print(f"{count:>8,}  {printable(str(code))}")
+    blanks = (in_coded_dialogues(turns) & is_codable(turns) & ~is_coded(turns)).sum()
+    if blanks and not options.blank:
+        print(
+            f"{blanks:,} blank row(s) among them are taken as not coded yet. If they have no move, give --blank none."
+        )
+    if model._scope:
+        print(printable(f"The scheme covers {model._scope}."))
     print(f"Saved {model.name} in {args.out}.")
 
 # %% ../../nbs/98_commands.ipynb #9c5d7a53
@@ -91,7 +97,9 @@ def report(args: Namespace) -> None:
     _, turns = read_for(model, args.files, options)
     uncoded = read_for(model, args.uncoded, options | {"label": ""})[1] if args.uncoded else None
     second_coder = find_second_coder(turns, args.second_coder)
-    choices = {name: getattr(args, name) for name in ("held_out", "group", "folds", "accuracy", "quick", "seed")}
+    choices = {
+        name: getattr(args, name) for name in ("held_out", "group", "folds", "accuracy", "quick", "seed", "identify")
+    }
     turns = _with_codebook(turns, second_coder, model, args)
     print(reporting.report(turns, args.out, model=model, uncoded=uncoded, second_coder=second_coder or "", **choices))
 
@@ -100,6 +108,10 @@ def evaluate(args: Namespace) -> None:
     "Score a saved model against people's codes."
     model = load_model(args.saved, device=args.device)
     _, turns = read_for(model, args.files, reading_options(args))
+    readable = model.can_read(turns)
+    if unreadable := (is_coded(turns) & ~readable).sum():
+        log.warning(f"{unreadable:,} coded row(s) are not scored, as the model cannot read their script.")
+        turns = turns.assign(codable=is_codable(turns) & readable)
     if not is_coded(turns).any():
         raise InputError("There are no coded rows to score. If the codes are there, name their column (--label).")
     if unseen := sorted(set(turns["label"][is_coded(turns)]) - set(model.labels_)):
@@ -110,7 +122,9 @@ def evaluate(args: Namespace) -> None:
         )
     if REASON in turns and (reviewed := turns[REASON].ne("").sum()):
         log.warning(f"{reviewed:,} of these rows were chosen for review, and bias the scores.")
-    scores = metrics.scores_of(*metrics.scored_pairs(turns["label"], model.predict(turns), known=model.labels_))
+    scores = metrics.scores_of(
+        *metrics.scored_pairs(turns["label"].where(is_coded(turns)), model.predict(turns), known=model.labels_)
+    )
     if args.json:
         print(json.dumps(scores))
     else:

@@ -8,6 +8,7 @@ __all__ = ['reading_options', 'refuse_large', 'inspect']
 # %% ../../nbs/97_reading_commands.ipynb #f0cdcf96
 import os
 from argparse import Namespace
+from collections.abc import Collection
 from dataclasses import fields
 from typing import Any
 
@@ -17,17 +18,18 @@ import xlsxwriter
 from ..data.delimited import escape
 from ..data.inspection import inspect_files
 from ..data.limits import TooLarge
-from ..data.reading import ReadOptions
+from ..data.options import ReadOptions
 from ..data.sheets import read_sheets
 from ..errors import InputError, collected_notices
-from ..foundations.files import PathLike, check_writable, expanded, replacing
+from ..foundations.files import PathLike, check_writable, expanded, replacing, sources_of
 
 # %% ../../nbs/97_reading_commands.ipynb #0eea8be2
 def reading_options(args: Namespace) -> dict[str, Any]:
     "The options for reading that were given on the command line."
-    return {
-        field.name: value for field in fields(ReadOptions) if (value := getattr(args, field.name, None)) is not None
-    }
+    given = {field.name: getattr(args, field.name, None) for field in fields(ReadOptions)}
+    if isinstance(labels := given["label"], list) and len(labels) == 1:
+        given["label"] = labels[0]
+    return {name: value for name, value in given.items() if value is not None}
 
 
 def refuse_large(args: Namespace) -> None:
@@ -37,7 +39,7 @@ def refuse_large(args: Namespace) -> None:
     with collected_notices():
         for path in (path for path in given if os.path.isfile(expanded(path)) or os.path.isdir(expanded(path))):  # noqa: PTH112, PTH113
             try:
-                read_sheets(path, args.text, encoding=args.encoding, worksheet=args.worksheet)
+                read_sheets(path, args.text, encoding=args.encoding or None, worksheet=args.worksheet or None)
             except InputError as error:
                 if isinstance(refusal := error, TooLarge):
                     break
@@ -53,9 +55,9 @@ def _check_draft(out: PathLike) -> None:
     check_writable(out)
 
 
-def _write_draft(draft: pd.DataFrame, out: PathLike) -> None:
+def _write_draft(draft: pd.DataFrame, out: PathLike, sources: Collection[PathLike]) -> None:
     rows = [draft.columns.tolist(), *draft.astype("str").to_numpy().tolist()]
-    with replacing(out) as temporary:
+    with replacing(out, sources) as temporary:
         if expanded(out).suffix.lower() == ".csv":
             if risky := [cell for row in rows for cell in row if escape(cell) != cell]:
                 raise InputError(f"In a CSV file, a spreadsheet would run the code {risky[0]!r}. Write .xlsx instead.")
@@ -78,5 +80,5 @@ def inspect(args: Namespace) -> None:
     if args.draft_codebook is not None:
         if found.codebook.empty:
             raise InputError("There are no codes for a codebook. If they are there, name their column (--label).")
-        _write_draft(found.codebook, args.draft_codebook)
+        _write_draft(found.codebook, args.draft_codebook, sources_of(found.turns))
         print(f"\nWrote {args.draft_codebook}. Correct its Code and Ignore columns, and give it as --codebook.")

@@ -16,7 +16,8 @@ import pooch
 
 from ..data.corpora import CORPORA, load_corpus, take_share
 from ..data.downloads import checksum
-from ..data.reading import ReadOptions, read_files
+from ..data.options import ReadOptions
+from ..data.reading import read_files
 from ..data.sample import load_sample
 from ..data.sheets import SHEET_SUFFIXES, find_files
 from ..data.splits import hold_out, leave_one_group_out
@@ -28,7 +29,7 @@ from ..errors import InputError, unknown
 ROLES = ("files", "val", "test")  # the options that name files
 _READING = tuple(field.name for field in fields(ReadOptions))
 _SHARE = ("seed", "keep_uncoded")
-_SEVERAL = (*ROLES, "label", "only_speakers", "except_speakers")  # the options that may be lists
+_SEVERAL = (*ROLES, "label", "missing", "only_speakers", "except_speakers")  # the options that may be lists
 
 
 class Splits(NamedTuple):
