@@ -23,7 +23,7 @@ from dpmask_nb.data.limits import decode
 from dpmask_nb.data.reading import ReadOptions, read_files, read_turns
 from dpmask_nb.data.sheets import find_files, read_sheets
 from dpmask_nb.data.splits import leave_one_group_out
-from dpmask_nb.errors import InputError
+from dpmask_nb.errors import InputError, collected_notices
 
 
 @pytest.fixture(autouse=True)
@@ -80,6 +80,8 @@ NOTICED = {
     "padded preamble": ("Day 1,,\nCoder,JM,\n" + CLEAN, "took row 3 as the header"),
     "delimiter hint": ("sep=;\n" + QUIET["semicolons"], "took row 2 as the header"),
     "repeated header": (CLEAN.replace("ask\n", "ask\nspeaker,text,label\n"), "repeat(s) of the header"),
+    "totals": (CLEAN + "Total,,2\n", "skipped row 5"),
+    "units": (CLEAN.replace("label\n", "label\n(name),,-\n"), "skipped row 2"),
     "short row": (CLEAN.replace("NA,", "NA"), "short row(s) with empty cells, the first on line 4"),
 }
 
@@ -107,6 +109,14 @@ def test_whatever_pandas_writes_is_read_as_typed(table, delimiter, quoting):
     frame.to_csv("any.csv", sep=delimiter, quoting=quoting, index=False, lineterminator="\r\n")
     [sheet] = read_sheets("any.csv")
     assert sheet.cells.equals(frame)
+
+
+def test_talk_that_resembles_units_or_totals_is_kept():
+    assert read_turns(save("a.csv", "text,code\n(laughs),\nTotal,3\n"))["text"].tolist() == ["(laughs)", "Total"]
+
+
+def test_a_markdown_fence_is_not_a_row():
+    assert rows(read_turns(save("a.csv", f"```csv\n{CLEAN}```\n")), "speaker", "text", "label") == EXPECTED
 
 
 def test_one_column_keeps_its_commas():
@@ -187,9 +197,13 @@ def test_other_encodings_are_read_and_named(encoding, name, said, caplog):
     assert f"read as {name}.".lower() in caplog.text.lower()
 
 
-@given(st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=30))
+@given(
+    st.text(st.characters(codec="utf-8", exclude_characters="\0") | st.sampled_from("\x1b\x0b\x1a$B(~{+-"), max_size=30)
+)
 def test_utf_8_is_never_taken_for_anything_else(said):
-    assert decode(f"text\n{said}".encode(), Path("a.csv")) == f"text\n{said}"
+    content = f"speaker,text\n{'T,Which jar cooled first?' * 20}{said}"
+    with collected_notices() as notices:
+        assert decode(content.encode(), Path("a.csv")) == content and not notices
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
@@ -598,12 +612,13 @@ def test_a_conversation_under_another_name_is_used(columns):
     [
         ("speaker", [("Wer", NAMES), ("Text", TALK)]),
         ("speaker", [("Text", TALK), ("Code", CODES), ("Wer", NAMES)]),
+        ("dialogue", [("Room", ["red", "red", "blue", "blue"] * 2), ("Speaker", NAMES), ("Text", TALK)]),
         ("dialogue", [("Wer", HALVES), ("Speaker", NAMES), ("Text", TALK)]),
         ("dialogue", [("Lesson", HALVES), ("Team", [1, 1, 2, 2] * 2), ("Speaker", NAMES), ("Text", TALK)]),
     ],
 )
 def test_real_doubt_gets_a_question_that_either_answer_settles(role, columns):
-    header, cells = next(column for column in columns if column[0] in ("Wer", "Lesson"))
+    header, cells = next(column for column in columns if column[0] in ("Wer", "Room", "Lesson"))
     with pytest.raises(InputError, match=f"'{header}'.*{role}= or --{role}"):
         read_turns(table(*columns))
     assert read_turns("a.csv", **{role: header})[role].tolist() == cells
@@ -619,6 +634,7 @@ def test_real_doubt_gets_a_question_that_either_answer_settles(role, columns):
         ("Emotion", ["Joy", "Fear"] * 4),
         ("class", CODES),
         ("Mine", ["Question", "Answer"] * 4),
+        ("Discussion", [1, 0] * 4),
         ("Asking", [1, 0] * 4),
         ("On task", [1] * 4 + [0] * 4),
         ("file", [f"{n}.wav" for n in range(8)]),

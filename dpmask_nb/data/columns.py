@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from .delimited import PREDICTED
-from .roles import FEW_ROWS, Guess, guess_dialogue, guess_speaker, guess_text
+from .guesses import FEW_ROWS, Guess, guess_dialogue, guess_speaker, guess_text
 from .sheets import SHEET_SUFFIXES
 from .tables import Sheet, has_header, has_text, header_key, is_letter
 from .turns import COLUMNS
@@ -26,7 +26,6 @@ _USUAL_LABELS = (
 )
 _LABEL_RANKS = [set(map(header_key, names)) for names in _USUAL_LABELS]
 LABEL_KEYS = set[str]().union(*_LABEL_RANKS)
-_RANKS = {"label": _LABEL_RANKS}
 
 _Headers = Mapping[int, str]  # by position, because headers can repeat
 

@@ -115,7 +115,7 @@ def decode(data: bytes, path: Path, encoding: str | None = None) -> str:
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(f"{path}, line {line}: found a NUL character, so the file is damaged or misread. {_ADVICE}")
-    if not encoding and not found.lower().startswith(("ascii", "utf-8")):
+    if not encoding and not data.endswith(text.encode()):  # as UTF-8 does, with or without its mark
         word = _NOT_ASCII.search(text)
         log.warning(f"{path}: read as {found}." + (f" Is {word[0]!r} spelt wrongly? {_ADVICE}" if word else ""))
     return text.removeprefix("\ufeff")

@@ -174,6 +174,23 @@ def _find_header(top: Sequence[Row], text: str | None) -> tuple[int, Row | None]
     return min(said, default=position), None
 
 
+_TOTAL = re.compile(r"(grand )?(totals?|sum|count):?", re.IGNORECASE)
+_UNIT = re.compile(r"-+|\(.{1,12}\)|\[.{1,12}\]|(hh?:)?mm?:ss")
+
+
+def _margins(header: Row, body: Mapping[int, Row], text: str | None) -> list[int]:
+    "The numbers of a first row that gives units, and of a last row that gives totals or closes a Markdown block."
+    if len(body) < 2 or len(header) < 2:
+        return []
+    first, last = min(body), max(body)
+    units, (word, *totals) = ([cell.strip() for cell in body[n] if cell.strip()] for n in (first, last))
+    said = [i for i, name in enumerate(header) if has_text([name]) or has_text([name], text)]
+    is_units = all(map(_UNIT.fullmatch, units)) and said and set(said).isdisjoint(filled_columns(body[first]))
+    is_totals = _TOTAL.fullmatch(word) and kind_of(totals) in _COUNTS and filled_columns(body[last])[0] not in said
+    found = {first: is_units, last: is_totals or (word == "```" and not totals)}
+    return [number for number, is_margin in found.items() if is_margin]
+
+
 def split(rows: Mapping[int, Row], where: str, text: str | None = None) -> Split | None:
     "The header among the numbered `rows`, and what is below it, unless all are blank."
     joined = list(map("".join, rows.values()))
@@ -199,4 +216,8 @@ def split(rows: Mapping[int, Row], where: str, text: str | None = None) -> Split
         repeats = [number for number, row in body.items() if row == header]
         log.warning(f"{where}: skipped {len(repeats)} repeat(s) of the header, the first in row {repeats[0]}.")
         body = {number: row for number, row in body.items() if row != header}
+    for number in _margins(header, body, text):
+        log.warning(
+            f"{where}: skipped row {number}, which holds no talk ({' '.join(body.pop(number)).strip()[:40]!r})."
+        )
     return Split(start, header, body, blank)

@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from ..data.codes import code_key
-from ..data.columns import _RANKS
+from ..data.columns import LABEL_KEYS
 from ..data.tables import header_key
 from ..errors import InputError, listed
 from .files import PathLike, expanded
@@ -27,7 +27,7 @@ def _marks(state: Mapping[str, Any]) -> dict[str, Collection[str]]:
     column = state.get("columns", {}).get("label")
     speakers = [*state.get("scope", {}).get("only", ()), *state.get("options", {}).get("only_speakers", ())]
     return {
-        "column_of_codes": {header_key(column)} if column else set().union(*_RANKS["label"]),
+        "column_of_codes": {header_key(column)} if column else LABEL_KEYS,
         "set_of_speakers": {name.casefold() for name in speakers},
     }
 
