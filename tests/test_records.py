@@ -69,6 +69,8 @@ def vtt(*cues, ids=None):
         "<b>{0}:</b> {1}",
         ">> {0}: {1}",
         "&gt;&gt; {0}: {1}",
+        "{0} - {1}",
+        "{0}|{1}",
         "[{0}]: {1}",
         "[{0}] {1}",
         "- [{0}] {1}",
@@ -130,6 +132,7 @@ def test_a_time_below_zero_keeps_its_place():
     [
         ["[Music] Welcome.", "[Music] Look.", "[Applause] Thanks."],
         ["[Musique]", "[Rires] Bonjour.", "[Rires]", "[Rires] Merci."],
+        ["(Shrugs) No.", "(Shrugs) Never."],
         ["(Sighs) No.", "(Sighs) Never."],
         ["(A) is wrong.", "So is the next.", "Try again.", "Look.", "(B) is right."],
     ],
@@ -143,9 +146,18 @@ def test_a_name_given_only_when_the_speaker_changes():
     assert said("a.srt", vtt(*cues), join=True) == [("speaker 0", TEXTS[0]), ("speaker 1", TEXTS[1])]
 
 
+def test_roles_in_brackets_need_no_habit():
+    cues = ["[Teacher] Why?", "Go on.", "And?", "Anyone?", "[Student 1] So."]
+    assert columns("a.vtt", vtt(*cues))["speaker"] == ["Teacher"] * 4 + ["Student 1"]
+
+
+def test_one_speaker_in_every_bracket():
+    assert said("a.srt", vtt(*(f"(Ruth Okafor)\n{text}" for text in TEXTS))) == [("Ruth Okafor", t) for t in TEXTS]
+
+
 def test_a_rare_name_in_a_film_lasts_for_a_sentence():
-    cues = ["[Ana] It began", "in March.", *["Sit down."] * 20, "[Ana] It ended."]
-    assert columns("a.vtt", vtt(*cues))["speaker"] == ["Ana", "Ana", *["Unknown"] * 20, "Ana"]
+    cues = ["[Ana] It began", "in March.", *["Sit down."] * 20, "[Bo] So.", "[Ana] It ended."]
+    assert columns("a.vtt", vtt(*cues))["speaker"] == ["Ana", "Ana", *["Unknown"] * 20, "Bo", "Ana"]
 
 
 def test_several_speakers_in_one_cue():
@@ -167,6 +179,11 @@ def test_rolling_captions_say_each_line_once(tags):
     for before, line in zip([" ", *spoken], spoken, strict=False):
         cues += [f"{before}\n{line}" + "<00:00:01.000><c></c>" * tags, f"{line}\n "]
     assert columns("a.vtt", vtt(*cues))["text"] == spoken
+
+
+def test_a_remark_among_named_cues_is_not_a_speaker():
+    cues = [*(f"{who}: {text}" for who, text in TALK), "Remember: it is foil."]
+    assert said("a.vtt", vtt(*cues)) == [*TALK, ("Ana", cues[-1])]
 
 
 def test_people_may_repeat_themselves():
@@ -493,6 +510,8 @@ CHATS = {
     "gladia": {"result": {"transcription": {"utterances": [{"speaker": who, "text": text} for who, text in TALK]}}},
     "labelled segments": {"segments": [{"speaker_label": who, "text": text} for who, text in TALK]},
     "segments of people": {"segments": [{"speaker": {"id": 1, "name": who}, "text": text} for who, text in TALK]},
+    "speakers added": {"segments": [{"text": "x"}], "diarized": [{"speaker": who, "text": text} for who, text in TALK]},
+    "columns": {"speaker": NAMES, "text": TEXTS},
     "transcript": {"title": "Jars", "transcript": [{"role": who, "message": text} for who, text in TALK]},
 }
 ASSISTANTS = {

@@ -61,6 +61,7 @@ def _without_noscribe_marks(said: Said) -> Said:
 # %% ../../nbs/01f_caption_speakers.ipynb #3c17ebf7
 _NEW_VOICE = r"(?:>>+|[-–]) ?"  # how subtitles mark a change of speaker
 _ANY_LABEL = re.compile(r"([^:]{1,80}): (.*)")
+_SCREEN_NAME = re.compile(r"^[a-z+\d]|[@|_]|['’]s ")
 _Texts = Sequence[Sequence[str]]  # the lines of each cue
 
 
@@ -77,16 +78,33 @@ def _labelled_speakers(texts: _Texts) -> set[str]:
     if len(named) >= 3 and 3 * sum(named) >= 2 * len(named):
         labels = [_ANY_LABEL.fullmatch(lines[0]) for lines in texts if lines]
         if all(labels):
-            return speakers | {label[1] for label in labels if label and _label(label[0])[0] not in speakers}
+            unknown = [label[1] for label in labels if label and _label(label[0])[0] not in speakers]
+            return speakers | {name for name in unknown if _SCREEN_NAME.search(name)}
     believed = any(named[:1]) or (sum(named) > 1 and 20 * sum(named) > len(named))
     return speakers if believed else set()
+
+# %% ../../nbs/01f_caption_speakers.ipynb #ea3f6a50
+_OTHER_SEPARATOR = re.compile(r"(SPEAKER_\d++)[ |]++(?![-–—:])|([^:.?!|]{1,40}?)(?: [-–—] | ?\| ?)")
+
+
+def _with_colons(texts: _Texts) -> _Texts:
+    matches = [_OTHER_SEPARATOR.match(lines[0]) if lines else None for lines in texts]
+    names = [match[1] or match[2] for match in matches if match]
+    speakers = speakers_among(name for name in names if name.strip())
+    named = sum(name in speakers for name in names)
+    if named <= len(speakers) or 5 * named < 4 * sum(map(bool, texts)):
+        return texts
+    return [
+        [f"{match[1] or match[2]}: {lines[0][match.end() :]}", *lines[1:]] if match else lines
+        for match, lines in zip(matches, texts, strict=True)
+    ]
 
 # %% ../../nbs/01f_caption_speakers.ipynb #07bc8d0b
 _BRACKET = re.compile(rf"({_NEW_VOICE})?(?:\[([^\[\]]{{1,60}})\]|\(((?:[^()]|\([^()]*+\)){{1,60}})\))\s*+(.*)")
 _NUMBERED = re.compile(r"(?i)(speaker|spk)[ _-]?(\d{1,3}|\?)|speaker[ _][a-z]")
 _SOUND = re.compile(
     r"(?i)\b(mu(sic|sik|sique|ziek)|música|applau\w+|laugh\w*|in(audible|distinct)|un(clear|intelligible)|silence|pause|"
-    r"noises?|cross ?talk|sounds?|(sigh|cough|chuckle|gasp|groan|whisper|shout|cheer)(s|ing)?|singing|blank_audio)\b"
+    r"noises?|cross ?talk|sounds?|(sigh|cough|chuckle|gasp|groan|whisper|shout|cheer|nod|point)(s|ing)?|singing|blank_audio)\b"
 )
 
 
@@ -112,8 +130,10 @@ def _bracketed_speakers(texts: _Texts) -> set[str]:
     names = speakers_among(candidates)
     marked = [name in names for name in opening if name not in alone]
     returning = any(counts[name] > 1 for name in names)
-    habit = sum(marked) > 1 and (2 * sum(marked) > len(marked) or (marked[0] and returning))
-    return numbered | (names if habit else {name for name in names & dashed if is_proper(name)})
+    frequent = 2 * sum(marked) > len(marked) or (any(marked[:1]) and returning)
+    habit = frequent if len(names) > 1 else len(marked) >= 3 and all(marked)
+    roles = {name for name in names if is_role(name) and len(name) > 1}
+    return numbered | roles | (names if habit else {name for name in names & dashed if is_proper(name)})
 
 # %% ../../nbs/01f_caption_speakers.ipynb #fff94dc4
 _WITHIN_LINE = re.compile(r"(?<=[.?!]) (?=(?:>>+ ?|- ?)?([^:.?!]{1,40}):\s)| (?=>>+ ?([^:.?!]{1,40}):\s)")
@@ -194,7 +214,7 @@ def who_says_what(cues: _Texts, ids: Sequence[str]) -> list[Said]:
         if voices and all(map(_NOSCRIBE_VOICE.fullmatch, voices)):
             return list(map(_without_noscribe_marks, voiced))
         return voiced
-    texts = [list(filter(None, map(plain, lines))) for lines in cues]
+    texts = _with_colons([list(filter(None, map(plain, lines))) for lines in cues])
     before_colon = _labelled_speakers(texts)
     names = _names_in_ids(ids)
     if names and (not before_colon or any(map(_WEBEX_ID.fullmatch, ids))):

@@ -83,7 +83,7 @@ SPEECH_LAYOUTS = (
         "AssemblyAI",
         "segments",
         "utterances",
-        sign="id && text && !(utterances[?contains(to_string(start), '.')])",
+        sign="audio_url || id && text && !(utterances[?contains(to_string(start), '.')])",
         unit=1,
         workings="start end speaker words",
     ),

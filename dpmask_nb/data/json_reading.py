@@ -31,6 +31,8 @@ def _compiled(expression: str) -> ParsedResult:
 
 
 def _find(expression: str, value: object) -> Any:
+    if expression.isidentifier() and isinstance(value, dict):  # the common case, and many times faster
+        return value.get(expression)
     try:
         return _compiled(expression).search(value) if expression else None
     except TypeError:  # a comparison of text with a number

@@ -57,6 +57,20 @@ def _has_text(records: Sequence[Record], text: str | None) -> bool:
 def _has_speakers(records: Sequence[Record]) -> bool:
     return bool(_keys(records, _SPEAKER_KEYS | _LOOSE_SPEAKER_KEYS))
 
+# %% ../../nbs/01i_records.ipynb #d43a7971
+def _from_frame(whole: Any, text: str | None) -> Any:
+    "`whole` as a list of records, if it is a table with speakers and texts in one of those two forms."
+    if not isinstance(whole, dict):
+        return whole
+    parts = [dict(enumerate(part)) if isinstance(part, list) else part for part in whole.values()]
+    if not (parts and all(isinstance(part, dict) and part.keys() == parts[0].keys() for part in parts)):
+        return whole
+    by_column = [{key: part[index] for key, part in zip(whole, parts, strict=True)} for index in parts[0]]
+    for records in (by_column, list(whole.values())):
+        if all(isinstance(record, dict) for record in records) and _has_speakers(records) and _has_text(records, text):
+            return records
+    return whole
+
 # %% ../../nbs/01i_records.ipynb #32c830a5
 _ID_KEYS = ("conversationid", "dialogueid", "dialogid", "sessionid", "chatid", "id", "uuid")
 _LONGEST_META = 200  # characters. Anything longer is a summary or the whole transcript.
@@ -161,7 +175,8 @@ class _List:
     @property
     def kind(self) -> tuple[str, ...]:
         "What it has in common with the lists of the other conversations."
-        return tuple(key if header_key(key) in _TALK_LISTS else "*" for key in self.keys)
+        place = [key if header_key(key) in _TALK_LISTS else "*" for key in self.keys]
+        return (*place, *sorted(_keys(self.records, _SPEAKER_KEYS)))
 
 
 def _lists(value: Any, text: str | None, keys: tuple[str, ...], owner: Record, depth: int = 0) -> Iterator[_List]:
@@ -312,6 +327,16 @@ def _holds_talk(conversations: Sequence[tuple[Any, JsonLayout]], path: Path) -> 
     return any(len({speech.speaker for speech in speeches}) > 1 for speeches in read)
 
 
+def _has_speakers_elsewhere(conversation: tuple[Any, JsonLayout], text: str | None) -> bool:
+    "Whether a script has added a list with speakers, beside segments that have none."
+    document, layout = conversation
+    own = document.get(layout.records) if isinstance(document, dict) else None
+    if not isinstance(own, list) or _has_speakers([record for record in own if isinstance(record, dict)]):
+        return False
+    others = {key: value for key, value in document.items() if value is not own}
+    return layout.kind == "segments" and any(map(_is_exchange, _lists(others, text, (), {})))
+
+
 def _nested(whole: Any, path: Path, join: bool, text: str | None, layout: str | None) -> tuple[Table, str] | None:
     "The talk in `whole`, unless its own records are the rows."
     if layout and (chosen := [each for each in _lists(whole, text, (), {}) if each.key == layout]):
@@ -321,7 +346,8 @@ def _nested(whole: Any, path: Path, join: bool, text: str | None, layout: str | 
         could_be_rows = len(conversations) > 1 and _has_text(records, text)
         if could_be_rows and not _holds_talk(conversations, path):
             return None
-        return _service_table(conversations, path, join, text), f"JSON from {conversations[0][1].name}"
+        if not _has_speakers_elsewhere(conversations[0], text):
+            return _service_table(conversations, path, join, text), f"JSON from {conversations[0][1].name}"
     found = [each for each in _lists(whole, text, (), {}) if each.items is not whole]
     if talk := _talk_lists(found, path, text):
         return _nested_table(talk, path), "JSON records"
@@ -357,10 +383,10 @@ def read_records(
 ) -> tuple[Table, str]:
     "The rows of a JSON or JSON Lines file, and the name of their layout. `layout` names the list that holds them."
     values = json_values(content, path)
-    whole = values[0] if len(values) == 1 else values
+    whole = _from_frame(values[0], text) if len(values) == 1 else values
     items = whole if isinstance(whole, list) else values
     records = [item for item in items if isinstance(item, dict)]
-    if records and _is_convokit(records[0], path):
+    if any(_is_convokit(record, path) for record in records[:_SAMPLE]):
         _check_records(items, path)
         return _convokit(records, path), "ConvoKit"
     is_lines = path.suffix.lower() == ".jsonl"
