@@ -155,6 +155,11 @@ def test_one_speaker_in_every_bracket():
     assert said("a.srt", vtt(*(f"(Ruth Okafor)\n{text}" for text in TEXTS))) == [("Ruth Okafor", t) for t in TEXTS]
 
 
+def test_a_pattern_of_ones_own():
+    text = vtt(*(f"{who} says {text}" for who, text in TALK), "Yes.")
+    assert said("a.vtt", text, layout=r"(?P<speaker>\w+) says (?P<text>.*)") == [*TALK, ("Ana", "Yes.")]
+
+
 def test_a_rare_name_in_a_film_lasts_for_a_sentence():
     cues = ["[Ana] It began", "in March.", *["Sit down."] * 20, "[Bo] So.", "[Ana] It ended."]
     assert columns("a.vtt", vtt(*cues))["speaker"] == ["Ana", "Ana", *["Unknown"] * 20, "Bo", "Ana"]

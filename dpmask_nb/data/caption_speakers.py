@@ -103,8 +103,9 @@ def _with_colons(texts: _Texts) -> _Texts:
 _BRACKET = re.compile(rf"({_NEW_VOICE})?(?:\[([^\[\]]{{1,60}})\]|\(((?:[^()]|\([^()]*+\)){{1,60}})\))\s*+(.*)")
 _NUMBERED = re.compile(r"(?i)(speaker|spk)[ _-]?(\d{1,3}|\?)|speaker[ _][a-z]")
 _SOUND = re.compile(
-    r"(?i)\b(mu(sic|sik|sique|ziek)|música|applau\w+|laugh\w*|in(audible|distinct)|un(clear|intelligible)|silence|pause|"
-    r"noises?|cross ?talk|sounds?|(sigh|cough|chuckle|gasp|groan|whisper|shout|cheer|nod|point)(s|ing)?|singing|blank_audio)\b"
+    r"(?i)\b(mu(sic|sik|sique|ziek)|música|applau\w+|laugh\w*|in(audible|distinct)|un(clear|intelligible)|"
+    r"silence|pause|noises?|cross ?talk|sounds?|"
+    r"(sigh|cough|chuckle|gasp|groan|whisper|shout|cheer|nod|point)(s|ing)?|singing|blank_audio)\b"
 )
 
 

@@ -311,7 +311,7 @@ def read_elan(data: bytes, path: Path, layout: str | None = None) -> list[Speech
             "Open it in ELAN and save it again."
         ) from error
     filled = [row for row in rows if row.text or any(value for key, value in row.others.items() if key != "tier")]
-    if not filled:
+    if not any(row.text for row in filled):
         raise InputError(f"{path} has no transcribed annotations. Check that it is the .eaf file that ELAN saved.")
     if len(filled) < len(rows):
         log.warning(f"{path}: skipped {len(rows) - len(filled)} empty annotation(s).")

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from .captions import read_captions, utterances
 from .documents import markdown_blocks, read_document
+from .layouts import find_layout
 from .odt_rtf import odt_blocks, rtf_blocks
 from .records import read_records
 from .speech import NotATranscript, Transcript, as_table, lines_of
@@ -40,7 +41,9 @@ def read_transcript(
     """
     match path.suffix.lower(), content:
         case ".vtt" | ".srt", str(decoded):
-            return Transcript([as_table(utterances(read_captions(lines_of(decoded), path), path, join))], "captions")
+            pattern = find_layout(layout).match if layout and "<speaker>" in layout else None
+            cues = read_captions(lines_of(decoded), path, pattern)
+            return Transcript([as_table(utterances(cues, path, join))], "captions")
         case ".txt", str(decoded):
             return read_text(lines_of(decoded), path, join, layout)
         case ".md" | ".markdown", str(decoded):
