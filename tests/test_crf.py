@@ -212,6 +212,7 @@ def test_misuse_gives_the_actual_values(route):
             call()
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Numba's cache is not under HOME there")
 def test_the_kernels_load_where_nothing_can_be_cached(tmp_path):
     package = shutil.copytree(Path(dp.__file__).parent, tmp_path / "dpmask_nb", ignore=lambda *_: ["__pycache__"])
     for blocked in package / "structure" / "__pycache__", tmp_path / "home":

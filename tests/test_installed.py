@@ -1,5 +1,6 @@
 """The package works when it is installed away from the checkout."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -32,9 +33,10 @@ def installed(request, tmp_path_factory):
         source = f"git+{ROOT.as_uri()}"
     else:
         pytest.skip("needs a git checkout")
-    venv.create(folder / "env", symlinks=True)
-    scripts = folder / "env" / "bin"
-    (next(folder.glob("env/lib/*/site-packages")) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    venv.create(folder / "env", symlinks=os.name != "nt")
+    paths = sysconfig.get_paths("venv", {"base": folder / "env", "platbase": folder / "env"})
+    Path(paths["purelib"], "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    scripts = Path(paths["scripts"])
     pip = [scripts / "python", "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--ignore-installed"]
     run(*pip, source, cwd=folder)
     return scripts

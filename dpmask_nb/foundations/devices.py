@@ -6,6 +6,7 @@
 __all__ = ['pick_device', 'has_bf16', 'Runtime', 'is_out_of_memory', 'seeded']
 
 # %% ../../nbs/13_devices.ipynb #b62b51f2
+import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ from ..errors import InputError
 # %% ../../nbs/13_devices.ipynb #f784ad3d
 def pick_device(name: str = "auto") -> torch.device:
     "The device called `name`, or the best one present."
+    if name == "auto":
+        name = os.environ.get("DPMASK_DEVICE") or "auto"
     present = ["cpu"]
     if torch.backends.mps.is_available():
         present = ["mps", *present]

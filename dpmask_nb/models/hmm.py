@@ -59,7 +59,7 @@ class NgramReader(Reader[HmmSettings]):
 
     def learn(self, train: pd.DataFrame, checkpoint: Checkpoint) -> Tensor:
         coded = train[is_coded(train)]
-        said, (acts, codes) = [*map(tokens, coded["text"])], pd.factorize(coded["label"], sort=True)
+        said, (acts, codes) = [*map(tokens, self.spaced_texts(coded))], pd.factorize(coded["label"], sort=True)
         owners = torch.tensor(acts).repeat_interleave(torch.tensor([len(words) + 1 for words in said]))
         self.tallies, ones = {}, torch.ones(len(owners))
         for n in range(self.settings.order):
@@ -82,7 +82,7 @@ class NgramReader(Reader[HmmSettings]):
         return torch.stack([part.sum(0) for part in p.log().split([len(words) + 1 for words in said])]).float()
 
     def read(self, turns: pd.DataFrame) -> Tensor:
-        said = [*map(tokens, turns["text"])]
+        said = [*map(tokens, self.spaced_texts(turns))]
         return torch.cat([self._log_chances(said[at : at + 4096]) for at in range(0, len(said), 4096)])
 
     def export(self) -> Bundle:

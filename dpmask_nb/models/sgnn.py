@@ -49,8 +49,9 @@ class ProjectionReader(Reader[SgnnSettings]):
 
     def read(self, turns: pd.DataFrame) -> Tensor:
         width = self.settings.projections * self.settings.bits
-        found = {text: project(features(text), width) for text in turns["text"].unique()}
-        return torch.stack([found[text] for text in turns["text"]])
+        texts = self.spaced_texts(turns)
+        found = {text: project(features(text), width) for text in set(texts)}
+        return torch.stack([found[text] for text in texts])
 
 
 class FromBits(nn.Linear):

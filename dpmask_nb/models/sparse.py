@@ -57,8 +57,9 @@ class SparseReader(Reader[SparseSettings]):
     def _counts(self, turns: pd.DataFrame) -> list[Any]:
         from sklearn.feature_extraction.text import HashingVectorizer  # a second to import
 
-        before = turns.groupby("dialogue", sort=False)["text"].shift(fill_value="")
-        blocks = [(word_grams, turns["text"]), (character_grams, turns["text"]), (word_grams, before)]
+        words = pd.Series(self.spaced_texts(turns))
+        before = words.groupby(turns["dialogue"].to_numpy(), sort=False).shift(fill_value="")
+        blocks = [(word_grams, words), (character_grams, turns["text"]), (word_grams, before)]
         plain = {"n_features": 2**22, "alternate_sign": False, "norm": None, "dtype": np.float32}
         return [
             HashingVectorizer(analyzer=f, **plain).transform(t) for f, t in blocks[: 2 + self.settings.previous_turn]

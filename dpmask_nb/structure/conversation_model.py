@@ -27,6 +27,7 @@ from ..foundations.devices import Runtime, seeded
 from ..foundations.model import Model, S
 from ..foundations.storage import Bundle
 from ..foundations.training import AveragingTrainer, Round, Rows, get_weights, predict_in_batches, set_weights
+from .scripts import Scripts, spaced
 from dpmask_nb.structure.sequences import (
     FIRST,
     NEW_SPEAKER,
@@ -42,6 +43,7 @@ class Reader(ABC, Generic[S]):
 
     def __init__(self, settings: S, runtime: Runtime) -> None:
         self.settings, self.runtime = settings, runtime
+        self.scripts: Scripts | None = None
 
     @abstractmethod
     def read(self, turns: pd.DataFrame) -> Any:
@@ -52,8 +54,12 @@ class Reader(ABC, Generic[S]):
         return self.read(train)
 
     def can_read(self, texts: pd.Series) -> NDArray[np.bool_]:
-        "For each text, whether the reader's vocabulary can spell it."
-        return np.ones(len(texts), dtype=bool)
+        "For each text, whether the reader can make anything of it."
+        return np.array(self.scripts.can_read(texts) if self.scripts else [True] * len(texts), dtype=bool)
+
+    def spaced_texts(self, turns: pd.DataFrame) -> list[str]:
+        "Each row's text, for a reader that needs spaces between words."
+        return [spaced(text) if self.scripts else text for text in turns["text"]]
 
     def export(self) -> Bundle:
         "What it learned. The names of its tensors begin with `reader.`."
@@ -129,6 +135,7 @@ class ConversationModel(Model[Any]):
 
     def _fit(self, train: pd.DataFrame, val: pd.DataFrame, labels: list[str], checkpoint: Checkpoint) -> pd.DataFrame:
         settings, reader, coded = self.settings, self._new_reader(self.settings, self.runtime), is_coded(val)
+        reader.scripts = Scripts.of(train["text"][is_coded(train)])
         taught = Table.of(train, reader.learn(train, checkpoint), labels, settings.speakers)
         held = Table.of(without_labels(val), reader.read(val), labels, settings.speakers)
 
@@ -140,6 +147,7 @@ class ConversationModel(Model[Any]):
         with seeded(self.runtime.device, settings.seed) as rng:
             network, history = self._train(self._build(reader, labels, settings), taught, validate, checkpoint, rng)
         self.network_, self._reader = network, reader
+        self.settings = reader.settings  # which name any backbone that it picked
         return history
 
     def _train(
@@ -236,10 +244,14 @@ class ConversationModel(Model[Any]):
     def _export(self) -> Bundle:
         bundle = self._reader.export()
         bundle.tensors |= get_weights(self.network_)
+        if self._reader.scripts:
+            bundle.state["scripts"] = self._reader.scripts._asdict()
         return bundle
 
     def _restore(self, bundle: Bundle) -> None:
         self._reader = self._new_reader(self.settings, self.runtime)
+        if "scripts" in bundle.state:
+            self._reader.scripts = Scripts(**bundle.state["scripts"])
         with seeded(torch.device("cpu"), 0):  # building draws weights, which should not use up the caller's numbers
             self._reader.restore(bundle)
             self.network_ = self._build(self._reader, self.labels_, self.settings).to(self.runtime.device)

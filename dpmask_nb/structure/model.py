@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from ..errors import InputError, log
 from ..foundations.backbones import read_config
 from ..foundations.checkpoints import Checkpoint
-from ..foundations.coverage import check_coverage, is_readable
+from ..foundations.coverage import MAX_LOST_WORDS, MULTILINGUAL, check_coverage, is_readable, lost_share
 from ..foundations.files import expanded
 from ..foundations.storage import Bundle
 from ..foundations.tokens import WindowTokenizer
@@ -45,14 +45,23 @@ class WordReader(Reader[WordSettings]):
             if missing > words.total() / 2:
                 log.warning(f"{self.settings.vectors} has no vector for {missing / words.total():.0%} of the words.")
             return vectors
-        return derive_vectors(self.settings.backbone)
+        vectors = derive_vectors(self.settings.backbone)
+        was_named = "backbone" in self.settings.model_fields_set
+        if was_named or lost_share(vectors.tokenizer, pd.Series(texts)) <= MAX_LOST_WORDS:
+            return vectors
+        log.warning(f"{self.settings.backbone} cannot spell this text, so the word vectors come from {MULTILINGUAL}.")
+        self.settings = self.settings.model_copy(update={"backbone": MULTILINGUAL})
+        return derive_vectors(MULTILINGUAL)
 
     def can_read(self, texts: pd.Series) -> NDArray[np.bool_]:
-        return super().can_read(texts) if self.settings.vectors else is_readable(self.vectors.tokenizer, texts)
+        learned = super().can_read(texts)
+        return learned if self.settings.vectors else learned & is_readable(self.vectors.tokenizer, texts)
 
     def _words(self, turns: pd.DataFrame) -> list[list[Word]]:
         as_paper = self.settings.preprocessing == "paper"
-        return tag(turns["text"].tolist(), self.tagger, self.settings.max_words, as_paper, self.settings.progress)
+        has_own_words = self.settings.vectors or self.tagger.lang != "en"
+        texts = turns["text"].tolist() if has_own_words else self.spaced_texts(turns)
+        return tag(texts, self.tagger, self.settings.max_words, as_paper, self.settings.progress)
 
     def learn(self, train: pd.DataFrame, checkpoint: Checkpoint) -> Utterances:
         self.tagged_by, self.vectors = self.tagger.meta["version"], self._pretrained(train["text"].tolist())
