@@ -24,6 +24,7 @@ website:
     contents:
       - text: Overview
         href: index.ipynb
+      - install.qmd
       - section: Tutorials
         contents:
           - tutorials/first_sheet.ipynb
