@@ -127,6 +127,13 @@ def test_a_students_scheme_covers_next_years_students():
     assert model.predict(CLASS.assign(speaker=CLASS["speaker"].where(IS_TEACHER, "New"))).isna().equals(IS_TEACHER)
 
 
+def test_students_whom_the_coder_has_not_reached_are_covered_too():
+    pupils = [f"Pupil {n // 8}" for n in range(200)]
+    lesson = CLASS[:200].assign(dialogue="one", speaker=np.where(np.arange(200) % 2, pupils, "T"))
+    turns = dp.read_turns(saved(lesson.assign(label=lesson["label"][:50][1::2])))
+    assert turns["codable"].equals(lesson["speaker"] != "T")
+
+
 def test_groups_may_each_have_their_own_teacher():
     fold = dp.leave_one_group_out(SAMPLE.assign(label=TEACHERS["label"]))[0]
     assert svm().fit(fold.train, fold.val).predict(fold.test).notna().equals(IS_TEACHER[fold.test.index])
@@ -221,6 +228,13 @@ def test_coders_may_each_do_half_or_an_excerpt_of_a_lesson():
     for copies in (halves, [lesson[20:40], lesson], [lesson.assign(label=None), lesson]):
         turns = dp.read_turns([saved(copy, f"{number}.csv") for number, copy in enumerate(copies)]).dropna()
         assert turns["label"].tolist() == lesson["label"].tolist() and turns["dialogue"].nunique() == 1
+
+
+def test_a_blank_that_means_no_move_is_not_filled_from_the_other_copy():
+    lesson = SAMPLE[:20].drop(columns="dialogue")
+    copies = [saved(lesson.assign(label=lesson["label"].drop(row)), f"{row}.csv") for row in (3, 5)]
+    turns = dp.read_turns(copies, blank="none")
+    assert turns["label"][3] == turns["Second coder"][5] == "none" and turns["Second coder"][3] == lesson["label"][3]
 
 
 def test_lessons_that_only_follow_one_pattern_are_not_copies():

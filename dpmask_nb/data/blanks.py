@@ -135,8 +135,17 @@ def has_no_move_code(codes: Iterable[str]) -> bool:
     return any(map(_NO_MOVE.search, codes))
 
 
+def _surely_outside(rows: pd.DataFrame) -> pd.Series:
+    "For each of `rows`, whether its speaker was passed over more often than an insider would be by chance."
+    has_insider = (~rows["outside"]).groupby(_number_runs(rows)).transform("any")
+    seen = rows[~(_in_stretch(rows) & has_insider)]
+    blank_share = 1 - seen["coded"][~seen["outside"]].mean()
+    blanks = (~seen["coded"]).groupby(seen["speaker"]).sum()
+    return rows["outside"] & rows["speaker"].isin(blanks.index[blank_share**blanks < 1 / BAYES_FACTOR])
+
+
 def split_speakers(turns: pd.DataFrame) -> tuple[list[str], list[str]] | None:
-    "The speakers inside the scheme and those outside it, if the blanks follow the speaker."
+    "The speakers inside the scheme and those surely outside it, if the blanks follow the speaker."
     rows = _evidence(turns)
     if rows["coded"].all():
         return None
@@ -145,8 +154,8 @@ def split_speakers(turns: pd.DataFrame) -> tuple[list[str], list[str]] | None:
         rows["outside"] = _guess_outsiders(rows, marker)
         if _is_a_role(rows, marker, stray):
             names = turns["speaker"].iloc[rows.index]
-            outside = rows["outside"].to_numpy()
-            return names[~outside].value_counts().index.tolist(), names[outside].value_counts().index.tolist()
+            inside, outside = ~rows["outside"].to_numpy(), _surely_outside(rows).to_numpy()
+            return names[inside].value_counts().index.tolist(), names[outside].value_counts().index.tolist()
     return None
 
 # %% ../../nbs/02ba_blanks.ipynb #d16c4244

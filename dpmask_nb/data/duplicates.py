@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from .blanks import NO_MOVE
 from .codes import code_key
 from .dialogues import unused
 from .turns import is_codable
@@ -76,7 +77,7 @@ def _copies(turns: pd.DataFrame, sheet_of_row: NDArray[np.intp]) -> Iterator[tup
 SECOND_CODER = "Second coder"
 
 
-def merge_copies(turns: pd.DataFrame, sheet_of_row: NDArray[np.intp]) -> pd.DataFrame:
+def merge_copies(turns: pd.DataFrame, sheet_of_row: NDArray[np.intp], blank: str | None = None) -> pd.DataFrame:
     "`turns`, with each lesson that is in several sheets coded once. `sheet_of_row` numbers each row's sheet."
     if turns["label"].isna().all() or sheet_of_row[0] == sheet_of_row[-1]:
         return turns
@@ -84,9 +85,12 @@ def merge_copies(turns: pd.DataFrame, sheet_of_row: NDArray[np.intp]) -> pd.Data
     second = np.full(len(turns), "", dtype=object)
     names = []
     for original, copy in _copies(turns, sheet_of_row):
-        is_free = (labels[original] != "") & (second[original] == "")
-        second[original[is_free]] = labels[copy[is_free]]
-        labels[original] = np.where(labels[original] == "", labels[copy], labels[original])
+        theirs, has_own = labels[copy], labels[original] != ""
+        if blank == "none" and (theirs != "").any():  # a blank is then a coder's decision
+            theirs, has_own = np.where(theirs == "", NO_MOVE, theirs), np.ones(len(original), dtype=bool)
+        is_free = has_own & (second[original] == "")
+        second[original[is_free]] = theirs[is_free]
+        labels[original[~has_own]] = theirs[~has_own]
         labels[copy], codable[copy] = "", False
         names.append("{!r} of {!r}".format(*turns["dialogue"].iloc[[copy[0], original[0]]]))
     if not names:
@@ -96,7 +100,8 @@ def merge_copies(turns: pd.DataFrame, sheet_of_row: NDArray[np.intp]) -> pd.Data
     if (both := second != "").any():
         column = unused(SECOND_CODER, turns.columns)
         merged[column] = pd.array(second, dtype="str")
-        differ = sum(code_key(one) != code_key(other) for one, other in zip(labels[both], second[both], strict=True))
+        pairs = zip(labels[both], second[both], strict=True)
+        differ = sum(code_key(one or NO_MOVE) != code_key(other) for one, other in pairs)
         notice += (
             f" Their codes differ in {differ:,} of {both.sum():,} rows. The first file's are learned, and the "
             f"others are kept as {column!r}. To learn from another file, give it first."

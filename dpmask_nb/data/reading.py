@@ -156,7 +156,8 @@ def read_files(
         _check_first_codes(reviewed)
     missing = as_names(options.missing)
     turns["label"] = without_placeholders(turns["label"], missing)
-    turns = merge_copies(turns, np.repeat(np.arange(len(sheets)), [len(sheet) for sheet in sheets]))
+    sheet_of_row = np.repeat(np.arange(len(sheets)), [len(sheet) for sheet in sheets])
+    turns = merge_copies(turns, sheet_of_row, options.blank)
 
     if reviewed := [answer for answer in reviewed if code_key(answer.code) not in map(code_key, missing)]:
         turns = apply_answers(turns, reviewed, code_meaning(codebook))
