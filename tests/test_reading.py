@@ -17,6 +17,7 @@ import xlwt
 from hypothesis import given
 from hypothesis import strategies as st
 
+import dpmask_nb as dp
 from dpmask_nb.data.columns import sheets_with_text
 from dpmask_nb.data.dialogues import sheets_to_turns
 from dpmask_nb.data.limits import decode
@@ -407,6 +408,11 @@ def test_a_folder_of_folders_is_read_with_its_structure(caplog):
     assert find_files("study", leave_out=[Path("study/class 10").absolute()]) == [Path("study/class 2/day.csv")]
 
 
+def test_a_transcript_is_not_taken_for_paperwork():
+    paths = [save(f"study/{name}", "text\nhi\n") for name in ("thread_messages.csv", "old/day.csv")]
+    assert find_files("study") == paths[:1]
+
+
 def test_a_review_beside_folders_does_not_hide_them():
     paths = [save(name, "text\nhi\n") for name in ("study/a/day.csv", "study/review-2.csv")]
     assert find_files("study") == paths
@@ -671,6 +677,16 @@ def test_a_sheet_that_may_have_no_header_gets_a_question():
     assert read_turns(path, text="A")["text"].tolist() == ["Hello", *TALK]
     with pytest.raises(InputError, match="Unknown text column 'F'"):
         read_turns(path, text="F")
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx"])
+def test_a_sheet_without_a_header_is_learned_from_and_labelled(name):
+    path = table(("who", NAMES), ("said", TALK), ("code", CODES), header=False, name=name)
+    model = dp.make_model("svm").fit(read_turns(path, text="B", speaker="A", label="C"))
+    dp.label_files(model, path, "out/")
+    copy = (pd.read_excel if name.endswith(".xlsx") else pd.read_csv)(f"out/{name}", header=None)
+    assert copy.iloc[-8:, :4].to_numpy().tolist() == [list(row) for row in zip(NAMES, TALK, CODES, CODES, strict=True)]
+    assert read_turns(f"out/{name}", text="B")["text"].tolist() == TALK
 
 
 def test_a_remembered_letter_yields_to_a_usual_header():

@@ -76,7 +76,11 @@ Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 _READABLE_OUTPUTS = ("labelled copy", "review sheet")  # and not a report's key, say
 _HIDDEN = (".", "~$", "__MACOSX")
-_PAPERWORK = re.compile(r"read.?me|licen[cs]e|^notes?$|code.?book|coding.(scheme|manual)", re.IGNORECASE)
+_PAPERWORK = re.compile(
+    r"code.?book|coding.(scheme|manual)|^[\d_ ]*(read.?me|licen[cs]e|changelog|metadata|manifest|roster|consent)"
+    r"|^(notes?|about|index|config|settings|participants)$",
+    re.IGNORECASE,
+)
 _REVIEW = re.compile(r"review(?![a-z])", re.IGNORECASE)
 
 
