@@ -7,6 +7,7 @@ import os
 import random
 import zipfile
 from datetime import date, datetime, time, timedelta
+from functools import partial
 from pathlib import Path
 
 import openpyxl
@@ -670,6 +671,16 @@ def test_a_sheet_without_a_header_keeps_its_first_row(delimiter, caplog):
     assert "no header row" in caplog.text
 
 
+def test_a_short_first_utterance_is_not_a_header():
+    path = table(("n", range(8)), ("who", NAMES), ("said", ["Who?", *TALK[1:]]), header=False)
+    assert rows(read_turns(path), "speaker", "text")[0] == ["Ana", "Who?"]
+
+
+def test_a_header_that_letters_turn_into_talk_is_noticed(caplog):
+    assert len(read_turns(table(("Wer", NAMES), ("Was", TALK)), text="B", speaker="A")) == 9
+    assert "read row 1 as talk" in caplog.text
+
+
 def test_a_sheet_that_may_have_no_header_gets_a_question():
     path = table(("said", ["Hello", *TALK]), header=False)
     with pytest.raises(InputError, match="no header row, give its letter"):
@@ -683,9 +694,12 @@ def test_a_sheet_that_may_have_no_header_gets_a_question():
 def test_a_sheet_without_a_header_is_learned_from_and_labelled(name):
     path = table(("who", NAMES), ("said", TALK), ("code", CODES), header=False, name=name)
     model = dp.make_model("svm").fit(read_turns(path, text="B", speaker="A", label="C"))
-    dp.label_files(model, path, "out/")
-    copy = (pd.read_excel if name.endswith(".xlsx") else pd.read_csv)(f"out/{name}", header=None)
-    assert copy.iloc[-8:, :4].to_numpy().tolist() == [list(row) for row in zip(NAMES, TALK, CODES, CODES, strict=True)]
+    predicted = dp.label_files(model, path, "out/")["predicted_code"]
+    read = partial(pd.read_excel, engine="openpyxl") if name.endswith(".xlsx") else pd.read_csv
+    copy = read(f"out/{name}", header=None)
+    assert copy.iloc[-8:, :4].to_numpy().tolist() == [
+        list(row) for row in zip(NAMES, TALK, CODES, predicted, strict=True)
+    ]
     assert read_turns(f"out/{name}", text="B")["text"].tolist() == TALK
 
 

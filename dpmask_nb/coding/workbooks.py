@@ -168,6 +168,8 @@ class _Page:
             n for n, row in enumerate(grid, 1) if n not in lines and row == header and sheet.header_line
         ]
         self.headers = {line: dict(enumerate(names, self.first)) for line in self.header_lines}
+        if not sheet.header_line:
+            log.warning(f"{sheet} has no header row. Its new columns are {', '.join(names)}.")
         self.totals: set[int] = set()
         wordiest = 1 + max(range(len(header)), key=lambda c: sum(len(str(row[c])) for row in said))
         self.talk = Area(wordiest, sheet.header_line or min(lines), wordiest, max(lines))

@@ -80,7 +80,7 @@ def _doubt(sheet: Sheet, role: str, guess: Guess) -> InputError:
     if len(headers) > 1:
         remedy = "Rename all but one." if len(set(headers)) == 1 else f"Choose one with {_option(role)}.{none}"
         return InputError(f"{sheet}: more than one column could be the {role} ({_listed(headers)}). {remedy}")
-    values = listed([value[:40] for value in dict.fromkeys(sample(sheet.columns[guess.columns[0]]))][:3])
+    values = listed([value[:40] for value in sample(dict.fromkeys(sheet.columns[guess.columns[0]]))][:3])
     if role == "text":
         return _no_text(sheet, likely=headers[0])
     return InputError(

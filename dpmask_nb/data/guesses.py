@@ -80,7 +80,7 @@ _TEXT = _ranks(
     r".*(text|utterance|sentence|message|transcript).*|utt|talk|dialog(ue)?|conversation|discourse|turn|line|contribution"
     r"|texto|texte|testo|tekst|äusserung|enunciado|énoncé|文本|発話",
 )
-FEW_ROWS = 5  # too few to show a pattern
+FEW_ROWS = 3  # too few to show a pattern
 
 
 def _talk_columns(sheet: Sheet, among: Collection[int]) -> list[int]:

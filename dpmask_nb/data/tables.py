@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['TEXT_HEADERS', 'LOOSE_TEXT_HEADERS', 'TEXT_KEYS', 'USUAL_KEYS', 'TOP', 'Row', 'Sheet', 'place', 'header_key',
-           'filled_columns', 'has_header', 'has_text', 'header_position', 'is_letter', 'Split', 'split']
+           'filled_columns', 'has_header', 'has_usual_header', 'has_text', 'header_position', 'is_letter', 'Split',
+           'split']
 
 # %% ../../nbs/01b_headers.ipynb #591cc7a9
 import re
@@ -89,6 +90,11 @@ def has_header(row: Iterable[str], keys: set[str]) -> bool:
     return not keys.isdisjoint(map(header_key, row))
 
 
+def has_usual_header(row: Iterable[str]) -> bool:
+    "Whether `row` holds a usual name for a column, such as `Who`, and not the question `Who?`."
+    return has_header((cell for cell in row if not cell.endswith(("?", ".", "!"))), USUAL_KEYS)
+
+
 def has_text(headers: Iterable[str], text: str | None = None) -> bool:
     "Whether `headers` include the column `text` or, without that name, a usual text column."
     return has_header(headers, {header_key(text)} if text else TEXT_KEYS | set(map(header_key, LOOSE_TEXT_HEADERS)))
@@ -107,7 +113,7 @@ def header_position(rows: Sequence[Row], text: str | None = None) -> int:
         if named := [i for i in widening if has_header(rows[i], keys)]:
             return max(named, key=lambda i: len(filled[i]) > 1)
     widest = max(map(len, filled))
-    if named := [i for i in widening if len(filled[i]) > max(1, widest / 2) and has_header(rows[i], USUAL_KEYS)]:
+    if named := [i for i in widening if len(filled[i]) > max(1, widest / 2) and has_usual_header(rows[i])]:
         return named[-1]
     needed = min(2, median_low(map(len, filled)))
     return next(i for i, row in enumerate(filled) if len(row) >= needed)
@@ -121,22 +127,30 @@ def is_letter(name: str | None) -> bool:
     return bool(name and re.fullmatch(r"[A-Za-z]|[A-Z]{2}", name))
 
 
-def _lacks_header(rows: Sequence[Row], text: str | None) -> bool:
-    "Whether the first of `rows` is a row like the others."
+def _cells_below(rows: Sequence[Row]) -> list[tuple[str, Sequence[str]]]:
+    "Each filled cell of the first row, with the cells below it. Copies of that row are left out."
     first, others = rows[0], [row for row in rows[1:] if row != rows[0]]
     columns = dict(enumerate(zip_longest(*others, fillvalue="")))
-    below = {i: columns.get(i, ()) for i in filled_columns(first)}
-    novel = [first[i] for i, cells in below.items() if first[i] not in cells]
-    if has_header(novel, USUAL_KEYS) or (text and not is_letter(text) and has_text(novel, text)):
+    return [(first[i], columns.get(i, ())) for i in filled_columns(first)]
+
+
+def _lacks_header(rows: Sequence[Row], text: str | None) -> bool:
+    "Whether the first of `rows` is a row like the others."
+    columns = _cells_below(rows)
+    novel = [cell for cell, below in columns if cell not in below]
+    if has_usual_header(novel) or (text and not is_letter(text) and has_text(novel, text)):
         return False
-    if list(first[:2]) == ["A", "B"] and "B" in novel:
+    if list(rows[0][:2]) == ["A", "B"] and "B" in novel:
         return False  # letters, as the writer heads such a sheet
-    is_counted = {i: kind_of([first[i]]) is not None for i, cells in below.items() if kind_of(cells) in _COUNTS}
+    above_counts = [cell for cell, below in columns if kind_of(below) in _COUNTS]
+    if not all(kind_of([cell]) for cell in above_counts):
+        return False
     if is_letter(text):
-        return all(is_counted.values())
-    has_talk = any(count_words(first[i]) >= MIN_WORDS and looks_like_talk(cells) for i, cells in below.items())
-    is_alike = len(novel) < len(below) or bool(is_counted)
-    return has_talk and is_alike and all(is_counted.values())
+        return True
+    above_talk = [cell for cell, below in columns if looks_like_talk(below)]
+    is_utterance = any(count_words(cell) >= MIN_WORDS for cell in above_talk)
+    recurs = any(cell in below and cell not in above_counts for cell, below in columns)
+    return bool(above_talk) and is_utterance + recurs + bool(above_counts) >= 2
 
 # %% ../../nbs/01b_headers.ipynb #5ffa12ce
 @dataclass(frozen=True)
@@ -209,6 +223,10 @@ def split(rows: Mapping[int, Row], where: str, text: str | None = None) -> Split
     for number in top[:position]:
         del body[number]
     if header is None:
+        if is_letter(text) and not any(
+            cell in below for cell, below in _cells_below([body[n] for n in top[position:]])
+        ):
+            log.warning(f"{where}: read row {start} as talk. If it is a header, name the columns by it, not by letter.")
         width = max(len(body[start]), median_low(map(len, body.values())))
         return Split(0, [xl_col_to_name(i) for i in range(width)], body, blank)
     del body[start]
