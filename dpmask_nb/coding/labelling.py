@@ -200,8 +200,8 @@ def _check_before_reading(paths: Paths, out: PathLike, codebook: object) -> None
 def _read(
     model: Model[Any], paths: Paths, reading: Mapping[str, Any], leave_out: Sequence[Path]
 ) -> tuple[list[Sheet], pd.DataFrame]:
-    "The sheets, and their turns without a review's excerpts, which belong to no file."
-    sheets, turns = read_for(model, paths, {**reading, "label": reading.get("label") or ""}, leave_out)
+    "The sheets, and their turns without a review's excerpts, which belong to no file. No prediction depends on codes."
+    sheets, turns = read_for(model, paths, {**reading, "label": ""}, leave_out)
     return sheets, turns[: sum(map(len, sheets))]
 
 

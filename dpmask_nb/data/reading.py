@@ -25,6 +25,7 @@ from .columns import Wanted, sheets_with_text
 from .corrections import CARRIED, LABEL_BEFORE, Answer, answers, apply_answers, is_review, review_ids
 from .dialogues import sheets_to_turns
 from .duplicates import merge_copies
+from .labelled_copies import without_labelled_copies
 from .options import ReadOptions
 from .sheets import Paths, read_sheets
 from .speakers import Scope, Speakers, as_names, infer_scope, notice_inferred
@@ -149,6 +150,7 @@ def read_files(
         raise InputError("There is no transcript among these files. Give those from which the rows came.")
 
     sheets = sheets_with_text(sheets, text)
+    sheets = without_labelled_copies(sheets, lambda some: _stacked(some, options, remembered or {}, for_trained)[0])
     turns, headers = _stacked(sheets, options, remembered or {}, for_trained)
     has_own_scope = "codable" in turns
     if sheets and options.label is None and not for_trained and not any("label" in roles for roles in headers):

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 # %% ../../nbs/17a_lineage.ipynb #07b68124
 def _marks(state: Mapping[str, Any]) -> dict[str, Collection[str]]:
     "The marks of the model that has this description."
-    column = state.get("columns", {}).get("label")
+    column = state.get("columns", {}).get("label") or "".join(state.get("options", {}).get("label", ()))
     speakers = [*state.get("scope", {}).get("only", ()), *state.get("options", {}).get("only_speakers", ())]
     return {
         "column_of_codes": {header_key(column)} if column else LABEL_KEYS,

@@ -10,8 +10,9 @@ import hashlib
 import json
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import asdict
 from itertools import compress, pairwise
 from typing import Any, Generic, Literal, Self, TypeVar
@@ -31,8 +32,9 @@ from ..data.turns import COLUMNS, as_turns, is_codable, is_coded, reading_record
 from ..errors import InputError, log, unknown
 from .checkpoints import Checkpoint
 from .devices import Runtime
-from .files import PathLike
-from .storage import Bundle, write_bundle
+from .files import PathLike, exclusive, sources_of
+from .lineage import check_may_replace
+from .storage import Bundle, check_destination, write_bundle
 
 # %% ../../nbs/18_model.ipynb #f0365794
 class Settings(BaseModel):
@@ -143,6 +145,7 @@ class Model(ABC, Generic[S]):
         self._knows_speakers = False
         self._seen: set[str] | None = None  # digests of what it trained and stopped on, which an older save lacks
         self._inherited: set[str] = set()  # those of a model that it started from
+        self._sources: Collection[PathLike] = ()  # the private files that it came from
         self._opens_as = name  # a model with a strategy of the user's is loaded as the one that it is like
 
     def __repr__(self) -> str:
@@ -161,6 +164,7 @@ class Model(ABC, Generic[S]):
     @contextmanager
     def _fitting(self, train: pd.DataFrame, val: pd.DataFrame | None, checkpoint: PathLike | None) -> Iterator[None]:
         "Fit, and keep the checkpoint until the block has stored the outcome."
+        self._sources = sources_of(train, val)
         train = as_turns(train)
         scope = scope_of(train)
         train = train if says_whom_it_covers(train) else scope.applied(train)
@@ -178,10 +182,10 @@ class Model(ABC, Generic[S]):
 
     def _checkpoint(self, folder: PathLike | None, train: pd.DataFrame, val: pd.DataFrame) -> Checkpoint:
         "This fit's checkpoint. If an earlier release began the fit, it goes on with that release's defaults."
-        ours = Checkpoint(folder, _fingerprint(self.name, self.settings, train, val))
+        ours = Checkpoint(folder, _fingerprint(self.name, self.settings, train, val), self._sources)
         if folder and (changes := self.settings.earlier()) and not ours.begun():
             earlier = self.settings.model_copy(update=changes)
-            theirs = Checkpoint(folder, _fingerprint(self.name, earlier, train, val))
+            theirs = Checkpoint(folder, _fingerprint(self.name, earlier, train, val), self._sources)
             if begun := theirs.begun():
                 log.warning(f"This fit was begun with {changes}, and goes on so. To start anew, delete {begun}.")
                 self.settings = earlier
@@ -236,7 +240,20 @@ class Model(ABC, Generic[S]):
             bundle.state["opens_as"] = self._opens_as
         if self._seen is not None:
             bundle.documents["seen"] = json.dumps(sorted(self._seen))
-        write_bundle(bundle, folder, "model")
+        bundle.sources = self._sources
+        with exclusive(folder):
+            check_destination(folder, "model")
+            check_may_replace(folder, self, self.labels_, self._scope.only, self._seen)
+            write_bundle(bundle, folder, "model")
+
+    def _check_may_replace(self, folder: PathLike, train: pd.DataFrame, val: pd.DataFrame | None) -> None:
+        "Raise `InputError` now if `save` would keep the model in `folder` once this one was fitted to these rows."
+        train, fitted = as_turns(train), copy(self)
+        record = reading_record(train)
+        fitted._columns, fitted._options = record.get("columns", {}), record.get("options", {})
+        seen = digests(train) | (set() if val is None else digests(as_turns(val))) | self._inherited
+        if codes := set(train["label"][is_coded(train)]):
+            check_may_replace(folder, fitted, codes, scope_of(train).only, seen)
 
     def _recall_reading(self, state: dict[str, Any]) -> None:
         "Take from a saved model's `state` how its files were read."
@@ -249,6 +266,7 @@ class Model(ABC, Generic[S]):
         self.settings = self.settings.model_copy(update=self.settings.earlier())
         self.labels_, self.history_ = bundle.state["labels"], pd.DataFrame(bundle.state["history"])
         self._recall_reading(bundle.state)
+        self._sources = bundle.sources
         self._knows_speakers = bundle.state.get("knows_speakers", False)
         self._seen = set(json.loads(bundle.documents["seen"])) if "seen" in bundle.documents else None
         self._restore(bundle)

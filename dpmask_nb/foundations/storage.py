@@ -34,7 +34,7 @@ from dpmask_nb.foundations.files import (
 )
 
 # %% ../../nbs/12_storage.ipynb #2f20b8a4
-FORMAT_VERSIONS = {"model": 1, "checkpoint": 1}
+FORMAT_VERSIONS = {"model": 2, "checkpoint": 1}
 Tensors = dict[str, torch.Tensor]
 
 

@@ -26,7 +26,7 @@ from ..errors import InputError, listed, log, printable
 from ..evidence import reporting
 from ..evidence.roles import find_second_coder
 from ..foundations import metrics
-from ..foundations.files import expanded
+from ..foundations.files import exclusive, expanded
 from ..foundations.model import Model
 from ..foundations.storage import check_destination
 from ..models.named import build_model, load_model
@@ -43,17 +43,19 @@ def _print_scores(scores: dict[str, float]) -> None:
 def train(args: Namespace) -> None:
     "Learn from coded sheets, and save the model."
     model = build_model(args.model, dict(args.settings))
-    check_destination(args.out, "model")
-    recall_reading(model, args.out)
-    options = options_for_training(model, reading_options(args))
-    turns = read_for_training(model, args.files, options)
-    val = read_files(args.val, options, model._columns).turns if args.val else None
-    try:
-        with model._fitting(turns, val, f"{expanded(args.out).resolve()}.checkpoint"):
-            model.save(args.out)
-    except KeyboardInterrupt:
-        log.warning("\nRun the same command again. It resumes from the last finished round, if there was one.")
-        raise
+    with exclusive(args.out):
+        check_destination(args.out, "model")
+        recall_reading(model, args.out)
+        options = options_for_training(model, reading_options(args))
+        turns = read_for_training(model, args.files, options)
+        val = read_files(args.val, options, model._columns).turns if args.val else None
+        model._check_may_replace(args.out, turns, val)
+        try:
+            with model._fitting(turns, val, f"{expanded(args.out).resolve()}.checkpoint"):
+                model.save(args.out)
+        except KeyboardInterrupt:
+            log.warning("\nRun the same command again. It resumes from the last finished round, if there was one.")
+            raise
     counts = turns["label"][is_coded(turns)].value_counts()
     print(f"Learned {len(counts)} codes from {counts.sum():,} coded rows:")
     for code, count in counts.items():

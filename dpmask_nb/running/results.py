@@ -104,6 +104,8 @@ def run_experiment(
     if save:
         check_destination(save, "model")
     data = load_data(corpus, fraction, corpus_options)
+    if save:
+        learner._check_may_replace(save, data.train, data.val)
     scored = data.test if score_on == "test" else data.whole_val
     given = {
         "corpus": corpus,
