@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from dpmask_nb.data import layouts
 from dpmask_nb.data.layouts import LAYOUTS
+from dpmask_nb.data.reading import read_turns
 from dpmask_nb.data.speech import NotATranscript, UnclearLayout
 from dpmask_nb.data.transcripts import read_transcript
 from dpmask_nb.errors import InputError
@@ -29,7 +30,8 @@ def said(content, **options):
 @pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
 def test_each_example_is_read_in_its_own_layout(layout):
     content = f"{layout.example}\n\n{layout.example}"
-    speakers = {"nameless": ["", ""]}.get(layout.kind, ["Q", "A"] if layout.name == "full-stop" else ["Ana", "Bo"])
+    others = {"full-stop": ["Q", "A"], "role": ["SPEAKER_00", "Teacher"]}
+    speakers = ["", ""] if layout.kind == "nameless" else others.get(layout.name, ["Ana", "Bo"])
     expected = list(zip(speakers, ["Is it half?", "I think so."], strict=True)) * 2
     assert said(content, layout=layout.name) == expected
     if layout.name not in ("lines", "paragraphs"):
@@ -296,6 +298,27 @@ TYPED = {
         "T: Good Morning\nS: Ana Lopez\nT: Why?\nS: Because.",
         [("T", "Good Morning"), ("S", "Ana Lopez"), ("T", "Why?"), ("S", "Because.")],
     ),
+    "times on some turns": (
+        "00:00:01\tT:\tWhy?\n00:00:05\tAna:\tSo.\n\tBo:\tNo.\n00:00:09\tT:\tGood.",
+        [("T", "Why?"), ("Ana", "So."), ("Bo", "No."), ("T", "Good.")],
+    ),
+    "actions in brackets": (
+        "T: Look.\n(Writes) See.\n[Nods] Go.\nAna: Why?\n(Writes) See.\n[Nods] Go.\nT: So.",
+        [("T", "Look. (Writes) See. [Nods] Go."), ("Ana", "Why? (Writes) See. [Nods] Go."), ("T", "So.")],
+    ),
+    "a list in a turn": (
+        "T: We\n1. cut\n2. fold\n3. glue\n4. dry\n5. paint\n6. show\nAna:why?",
+        [("T", "We 1. cut 2. fold 3. glue 4. dry 5. paint 6. show"), ("Ana", "why?")],
+    ),
+    "a greeting first": (
+        "Cy: Good Morning\n\nPM: Why?\n\nPart 2\n\n00:00:07 AM: So.\n\nPM: At [10:30] today.",
+        [("Cy", "Good Morning"), ("PM", "Why?"), ("AM", "So."), ("PM", "At [10:30] today.")],
+    ),
+    "names over times, each once": (
+        "Ana\n00:01\nWhy?\n\nBo\n00:03\nSo.\n\nCy\n00:05\nGood.",
+        [("Ana", "Why?"), ("Bo", "So."), ("Cy", "Good.")],
+    ),
+    "a column of codes": ("T\tWhy?\task\nS\tSo.\t\nT\tGood.\tpraise", [("T", "Why?"), ("S", "So."), ("T", "Good.")]),
     "Chinese": (
         "老师：是一半吗？\n学生：是的。\n老师：为什么？\n学生：因为一样大。",
         [("老师", "是一半吗？"), ("学生", "是的。"), ("老师", "为什么？"), ("学生", "因为一样大。")],
@@ -330,6 +353,26 @@ def test_a_line_that_may_hold_a_name_is_asked_about(lines, cause):
 def test_an_unknown_layout_is_never_read_as_nameless_talk(turn):
     with pytest.raises(NotATranscript, match="line 1.*--layout"):
         read("\n".join(turn.format(w=w, t=t) for w, t in TALK))
+
+
+def test_names_without_a_mark_after_times_are_asked_about():
+    content = "".join(f"00:00:0{n} {w.split()[0]} Is it half?\n" for n, (w, _) in enumerate(TALK))
+    with pytest.raises(UnclearLayout, match="line 1: .*--layout times"):
+        read(content)
+    assert said(content, layout=r"(?P<time>\S+) (?P<speaker>\w+)")[1] == ("Tomo", "Is it half?")
+
+
+def test_a_folder_passes_over_its_readme_and_stops_at_unclear_talk(tmp_path):
+    (tmp_path / "README.md").write_text("Each file looks like this:\n\nT: Why?\nS: So.\nT: Good.")
+    (tmp_path / "log.txt").write_text("2026-03-01 10:15:03 INFO: started\n2026-03-01 10:15:04 INFO: done")
+    for program in ("Zoom chat 2025", "WhatsApp, Android"):
+        turns = (EXPORTS[program][1].format(n=n, w=w, t=t) for n, (w, t) in enumerate(TALK))
+        (tmp_path / f"{program}.txt").write_text("".join(turns), encoding="utf-8")
+    turns = read_turns(tmp_path)
+    assert list(zip(turns["speaker"], turns["text"], strict=True)) == TALK * 2 and turns["dialogue"].nunique() == 2
+    (tmp_path / "typed.txt").write_text("T: Why?\nAna: So.\nAna - go on.")
+    with pytest.raises(UnclearLayout, match="typed.txt, line 3"):
+        read_turns(tmp_path)
 
 
 def test_prose_is_read_on_request():

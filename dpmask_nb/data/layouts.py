@@ -20,7 +20,7 @@ from .speech import Speech, milliseconds, tidy
 from ..errors import InputError
 
 # %% ../../nbs/01g_layouts.ipynb #13ef50e8
-_HALF_DAY = r"(?:\s{0,2}(?:[AP]\.?\s?M|[ap]\.?\s?m)\b\.?)?+"
+_HALF_DAY = r"(?:\s{0,2}(?:[AP]\.?\s?M|[ap]\.?\s?m)\b\.?)?"
 _CLOCK = rf"\d\d[:;]\d\d[:;]\d\d[:;]\d\d|\d{{1,3}}:[0-5]\d(?::[0-5]\d(?:-\d(?=#))?)?(?:[.,]\d{{1,6}})?{_HALF_DAY}"
 TIME = rf"(?:{_CLOCK})(?!\d)"
 _SECONDS = r"\d{1,5}\.\d{1,3}s?"
@@ -91,19 +91,20 @@ class Layout:
         if speaker.startswith("[") and speaker.find("]") == len(speaker) - 1:
             speaker = speaker[1:-1].strip()
         text = f"{groups.pop('text', '')} {match.string[match.end() :]}".strip()  # what is left over is not lost
-        reader = _read_time_of_day if self.kind == "message" else read_time
+        reader = _read_time_of_day if self.kind == "message" or "date" in groups else read_time
         times = {name: reader(groups[name]) for name in ("time", "end") if name in groups}
         others = {name: value for name, value in groups.items() if times.get(name) is None}
         return Speech(speaker, text, times.get("time"), times.get("end"), others)
 
 # %% ../../nbs/01g_layouts.ipynb #6e132450
-_SPAN = rf"(?P<time>{TIME})(?:(?: ?(?:--?>|[-–]) ?|,(?=\d++:))(?P<end>{TIME}))?"
+_SPAN = rf"(?P<time>{TIME})(?:(?: ?(?:--?>|[-–]) ?|[,\t](?=\d++:\d\d[:.]))(?P<end>{TIME}))?"
 _SPAN_IN_SECONDS = rf"\[ ?(?P<time>{_SECONDS}) ?(?:--?>|[-–,]) ?(?P<end>{_SECONDS}) ?\]"
 _BRACKETED = rf"(?:[\[(#]{_SPAN}[\])#]|\{{{_SPAN}\}}(?:\s++(?P<line>\d{{2,4}})\b)?|{_SPAN_IN_SECONDS})"
 _WHEN = rf"(?:{_BRACKETED}|{_SPAN})"
-_BEFORE = rf"(?:{_BRACKETED}:?\s*+|{_SPAN}(?:\s++|$))(?:[-–|](?:\s++|$))?"  # a time that leads the line
-_AFTER = rf"(?:{_BRACKETED}|(?=\d\d?:\d\d:\d\d){_SPAN}(?!\S)|{_SPAN}(?=\t|\s\s))"  # and one that leads the text
-_ASIDE = r"\([^():]{0,60}\)|\[[^\[\]:]{0,60}\]"
+_BARE_SECONDS = r"(?P<time>\d{1,5}\.\d{1,6})\s(?P<end>\d{1,5}\.\d{1,6})"
+_BEFORE = rf"(?:{_BRACKETED}:?\s*+|(?:{_SPAN}|{_BARE_SECONDS})(?:\s++|$))(?:[-–|](?:\s++|$))?"  # a time leads the line
+_AFTER = rf"(?:{_BRACKETED}|(?=\d\d?:\d\d:\d\d){_SPAN}(?!\S)|{_SPAN}(?=\t|\s\s))"  # or leads the text
+_ASIDE = r"\([^():]{0,60}\)|\[[^\[\]:]{0,60}\]|(?<=\w )[\[(][^\[\]()\d]{1,60}[\])]"
 _UNSURE = r"\?{1,3}(?=[:\])]|\s[\s\[(]*+\d)|(?<=\b[ST]s?)\?"  # of who it was, as in "S?"
 _NAME = rf"(?P<speaker>(?![|\s])(?:[^:：?!=<>{{}}()\[\]]|{_ASIDE}|{_UNSURE}){{1,80}}?)"
 _SHORT_NAME = rf"(?P<speaker>(?=\w)(?:[\w .,'’/&#-]|{_ASIDE}|{_UNSURE}){{1,40}}?)"
@@ -144,9 +145,9 @@ LAYOUTS = {
             "zoom-chat",
             "message",
             "Zoom's Save Chat",
-            rf"(?:{_DATE}\s)?(?P<time>\d\d:\d\d:\d\d)\s++(?:From|Von|De|Van|Da|Fra|Från|Od|От)\s++{_ANY_NAME}"
-            r"(?:(?:\s++(?:[Tt]o|an|a|à|para|naar|till?|do|кому)|\s\s\w{1,4}\s)\s++(?P<to>[^:]{1,100}?)\s?|\s):"
-            r"(?P<text>.*)",
+            rf"(?:{_DATE}\s)?(?P<time>\d\d:\d\d:\d\d)\s++(?:(?:From|Von|De|Van|Da|Fra|Från|Od|От)\s++{_ANY_NAME}"
+            r"(?:(?:\s++(?:[Tt]o|an|a|à|para|naar|till?|do|кому)|\s\s\w{1,4}\s)\s++(?P<to>[^:]{1,100}?)\s?|\s)"
+            rf"|From\s++(?P<speaker>.{{1,100}}?)(?: to (?P<to>Everyone)|\s)|From\s++{_ANY_NAME}):(?P<text>.*)",
             "10:15:03 From Ana to Everyone:\n\tIs it half?\n10:15:09\t From  Bo : I think so.",
             _ZOOM_ADDS,
         ),
@@ -159,18 +160,19 @@ LAYOUTS = {
             _ZOOM_ADDS,
         ),
         Layout(
-            "webex-chat",
+            "from-to",
             "message",
-            "Webex",
-            rf"from {_ANY_NAME} to (?P<to>[^:]{{1,100}}):\s++(?P<time>{_TIME_OF_DAY})$|(?P<date>[\w ,/.-]{{6,30}}?)"
-            rf"\s++(?P<time>{_TIME_OF_DAY})\s++from {_ANY_NAME} to (?P<to>[^:]{{1,100}}):(?P<text>.*)",
+            "Webex's saved chat, chat copied from Zoom",
+            rf"(?:[Ff]rom {_ANY_NAME} to (?P<to>[^:]{{1,100}}?)|{_ANY_NAME} to (?P<to>Everyone)):?\s++\(?{_AT}\)?$"
+            rf"|(?P<date>[\w ,/.-]{{6,30}}?)\s++{_AT}\s++from {_ANY_NAME} to (?P<to>[^:]{{1,100}}):(?P<text>.*)",
             "from Ana to everyone:    10:15 AM\nIs it half?\n3/1/2026 10:16 AM from Bo to Ana: I think so.",
         ),
         Layout(
             "whatsapp",
             "message",
             "WhatsApp on Android and iPhone, Signal's exports",
-            rf"\[?{_DATED}(?:\]| [-–]|:)?\s(?![^:]{{0,100}}\s[\"“][^:\"”]*+:)(?:~\s)?{_ANY_NAME}\s?:(?P<text>.*)",
+            rf"\[?{_DATED}(?:\]| [-–]|:)?\s(?!INFO|DEBUG|WARN|ERROR)"
+            rf"(?![^:]{{0,100}}\s[\"“][^:\"”]*+:)(?:~\s)?{_ANY_NAME}\s?:(?P<text>.*)",
             "01/03/2026, 10:15 - Ana: Is it half?\n[01.03.26, 10:16:09] Bo: I think so.",
             _WHATSAPP_ADDS,
         ),
@@ -218,7 +220,7 @@ LAYOUTS = {
             "name-time",
             "heading",
             "Otter, Teams, Slack, Zoom's saved captions",
-            rf"{_HAS_COLON}{_NAME}(?::|\s[-–—|•·])?\s++{_WHEN}$",
+            rf"{_HAS_COLON}{_NAME}(?::|\s[-–—|•·])?\s++(?:(?:Yesterday|Today)(?: at)? )?{_WHEN}$",
             "Ana  0:03\nIs it half?\n\n[Bo] 00:00:09\nI think so.",
         ),
         Layout(
@@ -232,8 +234,15 @@ LAYOUTS = {
             "time-name",
             "heading",
             "Word's Transcribe, Happy Scribe, Fathom",
-            rf"{_BEFORE}(?=[^:]{{1,80}}+$){_NAME}$",
+            rf"{_BEFORE}(?![AP]M$)(?=[^:]{{1,80}}+$){_NAME}$",
             "00:00:03 Ana\nIs it half?\n[00:00:09.000] - Bo\nI think so.",
+        ),
+        Layout(
+            "name-date",
+            "heading",
+            "forums, and chats of many kinds",
+            rf"{_HAS_COLON}(?:{_DATED}\s++(?![AP]M$){_NAME}$|{_NAME}(?:,|\s[-–|•·])?\s++[\[(]?{_DATED}[\])]?(?::|$))",
+            "Ana 01/03/2026 10:15\nIs it half?\nBo (2026-03-01 10:16:09): I think so.",
         ),
         Layout(
             "teams-pane",
@@ -270,7 +279,8 @@ LAYOUTS = {
             "full-stop",
             "inline",
             "courts, hearings and printed plays",
-            rf"(?:(?P<speaker>[QA])(?:[.:]\s|\t|\s\s|\.$)|(?!(?:MRS?|MS|DR)\.)(?P<speaker>{_CAPITALS})\.(?:\s|$)"
+            rf"(?:(?P<speaker>[QA]|[TS]\d{{0,2}})(?:[.:]\s|(?<=[QA])\s\s|\.$)"
+            rf"|(?!(?:MRS?|MS|DR)\.)(?P<speaker>{_CAPITALS})\.(?:\s|$)"
             rf"|(?P<speaker>(?:(?:MRS?|MS|DR)\. )?{_CAPITALS}):){_TEXT}",
             "Q.  Is it half?\nA.  I think so.",
             r"^BY (?:MRS?|MS|DR)\. [\p{Lu}'’ -]{2,40}:$",
@@ -279,7 +289,8 @@ LAYOUTS = {
             "tab",
             "inline",
             "typists, with a tab, several spaces or a name in bold",
-            rf"(?:{_BEFORE})?+(?=.{{1,60}}?(?:\t|\s{{3}})){_SHORT_NAME}(?: {{0,9}}\t|(?<!\.)\s{{3}})"
+            rf"(?:{_BEFORE})?+(?=.{{1,60}}?(?:\t|\s\s)){_SHORT_NAME}"
+            r"(?: {0,9}\t|(?<![.,])\s\s(?=\s|\p{Lu}))"
             rf"\s*+{_AFTER}?\s*+(?P<text>[^\t]*+)(?P<note>.*)",
             "Ana\tIs it half?\nBo\tI think so.",
         ),
@@ -289,6 +300,14 @@ LAYOUTS = {
             "typists",
             rf"(?:{_BEFORE})?+(?=[^;>]{{1,60}}+[;>]){_SHORT_NAME}[;>]\s{_TEXT}",
             "Ana; Is it half?\nBo> I think so.",
+        ),
+        Layout(
+            "role",
+            "inline",
+            "scripts that tell voices apart",
+            rf"(?:{_BEFORE})?+(?:(?P<speaker>(?:SPEAKER|Speaker|spk)[ _]?\d{{1,2}})\s"
+            rf"|(?P<speaker>(?:Teacher|Student|Pupil|Interviewer|Participant)(?: ?\d{{1,2}})?)-(?=\p{{Lu}})){_TEXT}",
+            "00:00:03 SPEAKER_00 Is it half?\nTeacher-I think so.",
         ),
         Layout(
             "name",

@@ -140,7 +140,8 @@ _REMARKS = (FIELDS - _ALSO_SPEAK) | _words(
     "remember note notes nb hint tip warning reminder important step problem task question answer solution rule "
     "first second third next then finally also again so okay ok now well look listen think consider imagine say "
     "try careful homework goal ratio total result e.g i.e ps yes yeah yep no right sure good thanks sorry oh um uh hmm "
-    "mhm laughter laughs laughing pause silence music applause inaudible unintelligible crosstalk noise blank_audio"
+    "mhm laughter laughs laughing pause silence music applause inaudible unintelligible crosstalk noise blank_audio "
+    "pros cons info debug error"
 )
 _CLAUSE = _words(
     "is are was were be has have had do does did can will said says say means like this that these those it we you "

@@ -8,7 +8,7 @@ __all__ = ['FOOTER_LINES', 'TITLE_LINES', 'read_typed', 'has_cues', 'read_lines'
 # %% ../../nbs/01g_typed.ipynb #50aef54d
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
 from pathlib import Path
 
@@ -31,7 +31,6 @@ from dpmask_nb.data.openings import (
 )
 from dpmask_nb.data.speech import (
     FIELDS,
-    UNKNOWN,
     NotATranscript,
     Speech,
     Transcript,
@@ -52,11 +51,15 @@ _STAMP = regex.compile(
     r"|this (?:editable )?transcript was (?:computer generated|exported on|generated|created) .*"
     r"|(?:transcription|meeting) ended after \d.{0,12}|AI-generated content may be incorrect\.?"
     r"|end of (?:the )?(?:transcript|transcription|recording|interview|audio|tape|file)[^:?]{0,12}"
-    r"|page \d+(?: of \d+)?)[\])]?)"
+    r"|transcription for \S++|page \d+ of \d+)[\])]?)"
     r"|[^:.?!]{1,80} (?:started|stopped) transcription|(?:\p{Lu}\S{0,30} ){1,4}(?:joined|left) the meeting"
     r"|[-=_]{4,}+|---|\*\*\*++|\* \* \*"
 )
-_FOOTER = regex.compile(rf"(?=.{{0,60}}?{_STEM}).{{0,80}}?\d\d:\d\d:\d\d\b[^.?!]{{0,30}}$")
+_FOOTER = regex.compile(
+    r"\p{Lu}[^\d:.?!]{8,60} (?:after|nach|na|après|después de|após|dopo) \d\d:\d\d:\d\d\b[^.?!]{0,30}$"  # Meet's
+    r"|Transcri(?:pt|ption|bed) (?:\w+ed )?(?:by|with|using) \p{Lu}.{1,60}$"
+)
+_SECTION = regex.compile(r"(?i)(?:part|section|segment|excerpt|extract) \d{1,3}")
 _EVENT = regex.compile(rf"(?<!\b(?:I|we|you) .*){_STEM}[^:.?!,。]{{0,30}}$")
 FOOTER_LINES = 3
 
@@ -79,17 +82,19 @@ def _without_added(lines: Sequence[Line], layout: Layout) -> list[Line]:
 
 def _without_notes(lines: Sequence[Line], named: Openings) -> list[Line]:
     "`lines` without a footer, the headings of sections, and reports of who started the transcription."
+    headings = {i for i, speech in named.items() if not speech.text}
     last_lines = range(max(len(lines) - FOOTER_LINES, max(named, default=0) + 1), len(lines))
-    end = next((i for i in last_lines if _FOOTER.match(lines[i].text) and not lines[i].text[0].isdigit()), len(lines))
+    end = next((i for i in last_lines if i - 1 not in headings and _FOOTER.match(lines[i].text)), len(lines))
     speakers = tuple(name for name in speakers_of(named) if len(name) > 2)
     timed = LAYOUTS["times"].compiled
 
     def is_note(i: int, line: Line) -> bool:
-        if i in named or (i - 1 in named and not named[i - 1].text):
+        if i in named or i - 1 in headings:
             return False
         by_someone = line.text.startswith(speakers) or (i == len(lines) - 1 and is_proper(line.text.split()[0]))
         is_event = named and line.fresh and by_someone and len(line.text) < 90 and _EVENT.search(line.text)
-        return bool(is_event) or (line.heading and not timed.match(line.text))
+        is_section = line.heading or (line.fresh and _SECTION.fullmatch(line.text))
+        return bool(is_event or (is_section and not timed.match(line.text)))
 
     return [line for i, line in enumerate(lines[:end]) if not is_note(i, line)]
 
@@ -102,7 +107,7 @@ def _unnumbered(lines: Sequence[Line]) -> tuple[list[Line], dict[str, str]]:
     matches = [_NUMBERED.match(line.text) for line in lines]
     counted = [int(match[1]) for match in matches if match and match[2]]
     in_order = sum(after == before + 1 for before, after in pairwise(counted))
-    every_line = 2 * in_order >= len(lines) > 3
+    every_line = 2 * in_order >= len(lines) > 3 and 4 * sum(map(bool, matches)) >= 3 * len(lines)
     opens = LAYOUTS["colon"].compiled.match
     turns = [match for line, match in zip(lines, matches, strict=True) if opens(line.text)]
     if not every_line and 2 * sum(bool(match and match[2]) for match in turns) <= len(turns):
@@ -141,11 +146,25 @@ def _without_summary(lines: Sequence[Line], named: Openings) -> Sequence[Line]:
     return lines
 
 
+def _is_about_the_talk(lines: Sequence[Line], openings: Openings, i: int) -> bool:
+    "Whether the line at `i`, though it has the shape of a turn, is a title or says who took part."
+    speech, counts = openings[i], speakers_of(openings)
+    full_names = {j for j, s in openings.items() if j < TITLE_LINES and " " in s.text and is_proper(s.text)}
+    in_cast = speech.text in counts or not counts.keys().isdisjoint(speech.text.split()) or {i - 1, i + 1} & full_names
+    if i in full_names and in_cast:
+        return 2 * sum(ends_sentence(line.text) for line in lines) > len(openings)
+    if counts[speech.speaker] > 1 or is_role(speech.speaker):
+        return False
+    others_are_timed = 10 * sum(other.start is not None for other in openings.values()) > 7 * len(openings)
+    if labelled(lines[i].text):
+        return others_are_timed and is_proper(speech.text)
+    set_apart = [later.fresh for later in lines[i + 1 : i + 3]] == [True, False]
+    return others_are_timed or set_apart
+
+
 def _first_turn(lines: Sequence[Line], openings: Openings) -> int:
     "The position of the line that opens the first turn."
     counts = speakers_of(openings)
-    punctuated = 2 * sum(ends_sentence(line.text) for line in lines) > len(openings)
-    all_timed = 10 * sum(speech.start is not None for speech in openings.values()) > 7 * len(openings)
     title, seen = -1, set()
     for i, line in enumerate(lines[:TITLE_LINES]):
         speech = openings.get(i)
@@ -154,13 +173,10 @@ def _first_turn(lines: Sequence[Line], openings: Openings) -> int:
             break
         in_block = title == i - 1 >= 0 and not line.fresh and any(later.fresh for later in lines[i + 1 : i + 6])
         speaks = speech and counts[speech.speaker] > 1
-        if (_is_field(line) and not speaks) or (in_block and (not speech or is_proper(speech.text))):
+        no_talk_yet = not any(j in openings for j in range(title + 1, i))
+        is_field = (_is_field(line) and not speaks) or (in_block and (not speech or is_proper(speech.text)))
+        if is_field or (speech and no_talk_yet and _is_about_the_talk(lines, openings, i)):
             title = i
-        elif speech and len(seen) == sum(j <= title for j in openings):
-            set_apart = punctuated and [later.fresh for later in lines[i + 1 : i + 3]] == [True, False]
-            stranger = not speaks and not is_role(speech.speaker) and (all_timed or set_apart or not speech.text)
-            full_name = is_proper(speech.text) and " " in speech.text and punctuated
-            title = i if stranger or full_name else title
         seen |= {speech.speaker} if speech else set()
     return next((i for i in openings if i > title), len(lines))
 
@@ -186,7 +202,7 @@ def _is_interview(turns: Sequence[Speech]) -> bool:
 def _is_talk(lines: Sequence[Line], layout: Layout, openings: Openings, first: int) -> bool:
     if layout.name == "lines":
         return _is_nameless_talk(lines)
-    if layout.kind == "message" and first <= TITLE_LINES and openings[first].start is not None:
+    if layout.kind == "message" and first <= TITLE_LINES and openings[first].start is not None and len(openings) > 1:
         return True
     below = [line.text for line in lines[1:]] + [""]
     turns = [speech for i, speech in openings.items() if i >= first]
@@ -205,7 +221,7 @@ def _is_talk(lines: Sequence[Line], layout: Layout, openings: Openings, first: i
     if 3 * sum(is_role(speech.speaker) for speech in turns) >= len(turns):
         return len(turns) > 1 or not (first or loose)
     asks = not rest and 1 < len(turns) < 10 and any(speech.text.endswith("?") for speech in turns)
-    return asks or (loose < len(turns) and _take_turns(said))
+    return (asks and layout.name != "dash") or (loose < len(turns) and _take_turns(said))
 
 # %% ../../nbs/01g_typed.ipynb #acf2d478
 def _is_nameless_talk(lines: Sequence[Line]) -> bool:
@@ -216,7 +232,7 @@ def _is_nameless_talk(lines: Sequence[Line]) -> bool:
         or not any("?" in text or "？" in text for text in texts)
     ):
         return False
-    first_words = Counter(regex.split(r"[\s,]", text, maxsplit=1)[0] for text in texts)
+    first_words = Counter(regex.split(r"[^\w'’]", text, maxsplit=1)[0] for text in texts)
     recurring = sum(count for _, count in first_words.most_common(4) if count > 1)
     marked = sum(bool(regex.search(r"^[^\p{L}¿¡]|[:：\t|=<>{}/;]|\s[-–—]\s", text[:30])) for text in texts)
     names_alone = sum(is_proper(text) and not ends_sentence(text) for text in texts)
@@ -226,7 +242,9 @@ def _is_nameless_talk(lines: Sequence[Line]) -> bool:
 # %% ../../nbs/01g_typed.ipynb #71df51e6
 _Turn = tuple[Line, Speech]  # with the line that opens it
 _CLOSING_TIME = regex.compile(rf"#({TIME})#$")
-_INNER_TIME = regex.compile(rf"#{TIME}#|\[{TIME}\](?: -(?= ))?|\((?=\d\d?:\d\d:\d\d){TIME}\)")
+_INNER_TIME = regex.compile(
+    rf" ?(?:#{TIME}#|(?:(?<![\w,] )|(?=.\d\d?:\d\d:\d\d))\[{TIME}\](?: -(?= ))?|\((?=\d\d?:\d\d:\d\d){TIME}\))"
+)
 
 
 def _is_finished(text: str) -> bool:
@@ -259,7 +277,11 @@ def _turns(lines: Sequence[Line], layout: Layout, openings: Openings, first: int
 def _without_times(speech: Speech) -> Speech:
     closing = _CLOSING_TIME.search(speech.text[-20:])
     end = read_time(closing[1]) if closing else speech.end
-    return replace(speech, text=tidy(_INNER_TIME.sub(" ", speech.text)), end=end)
+    return replace(
+        speech,
+        text=tidy(_INNER_TIME.sub(lambda time: " " * time.string[time.end() :][:1].isalnum(), speech.text)),
+        end=end,
+    )
 
 # %% ../../nbs/01g_typed.ipynb #e3d50907
 _OVERLAP = regex.compile(r"(?<!\S)// ?(\w[\w .]{0,30}): ?((?:(?!//).|(?<=:)//)*+)(?://(?! ?\w[\w .]{0,30}:))?")
@@ -284,10 +306,15 @@ def _split_run_ons(speech: Speech, known: Counter[str]) -> list[Speech]:
     return speeches
 
 
+def _is_exact(layout: Layout) -> bool:
+    "Whether `layout` leaves nothing to judge: each of its matches is a row, and the text is as it stands."
+    return layout.kind in ("message", "own") or layout.name in ("lines", "paragraphs")
+
+
 def _voices(turn: _Turn, layout: Layout, known: Counter[str], path: Path, ask: bool) -> list[Speech]:
     "What each speaker says in `turn`."
     line, speech = turn
-    if layout.kind in ("message", "own") or layout.name in ("lines", "paragraphs"):
+    if _is_exact(layout):
         return [speech] if speech.text else []
     speeches = _split_overlaps(_without_times(speech))
     if layout.name != "colon" or not ask:
@@ -298,7 +325,8 @@ def _voices(turn: _Turn, layout: Layout, known: Counter[str], path: Path, ask: b
     return speeches
 
 # %% ../../nbs/01g_typed.ipynb #4f2f4a3b
-_ABOUT_THE_DATA = ("readme", "license", "licence", "changelog", "codebook")
+_NOBODY = Speech("", "")
+_ABOUT_THE_DATA = ("readme", "license", "licence", "changelog", "codebook", "todo")
 
 
 def _not_a_transcript(path: Path, lines: Sequence[Line], cause: str) -> NotATranscript:
@@ -333,54 +361,70 @@ def _talk_lines(lines: Sequence[Line], layout: Layout) -> Sequence[Line]:
     return _without_notes(lines, named_openings(layout, lines))
 
 
-def _read(every_line: Sequence[Line], path: Path, given: Layout | None) -> tuple[list[Speech], Layout]:
-    unstamped = [line for line in every_line if not _STAMP.fullmatch(line.text)]
-    whole, numbers = (unstamped, {}) if given and given.kind == "own" else _unnumbered(unstamped)
-    found = None if given else candidates(whole)
-    layout = given or best_layout(whole, found or {})
-    lines = _talk_lines(whole, layout)
-    if found and lines != whole:
-        found = None if layout.kind == "message" else candidates(lines)
-    openings = _openings(lines, layout, found)
-    exact = layout.kind in ("message", "own") or layout.name in ("lines", "paragraphs")
-    first = min(openings, default=len(lines)) if exact else _first_turn(lines, openings)
-    turns = _turns(lines, layout, openings, first)
-    if not any(speech.text for _, speech in turns):
-        raise _not_a_transcript(path, lines, f"no line opens a turn in {'this' if given else 'any'} layout")
-    if not given and not _is_talk(lines, layout, openings, first):
-        unnamed = [line for i, line in enumerate(lines) if i not in openings]
-        raise _not_a_transcript(path, unnamed or lines, "no layout finds people taking turns all through it")
-    if found and layout.kind != "message":
-        check_accounted_for(lines, layout, openings, found, first, path)
+@dataclass(frozen=True)
+class _Reading:
+    "The lines of talk, and where `layout` has their turns open."
 
-    known = speakers_of(openings)
+    layout: Layout
+    lines: Sequence[Line]
+    openings: Openings
+    first: int
+
+
+def _as_told(lines: Sequence[Line], layout: Layout, path: Path, found: dict[str, Openings] | None = None) -> _Reading:
+    "`lines` in `layout`. With what the other layouts have `found` in them, slips are mended."
+    openings = _openings(lines, layout, found)
+    first = min(openings, default=len(lines)) if _is_exact(layout) else _first_turn(lines, openings)
+    if first == len(lines):
+        raise _not_a_transcript(
+            path, lines, f"no line opens a turn in the layout {layout.name!r}" if lines else "it is empty"
+        )
+    return _Reading(layout, lines, openings, first)
+
+
+def _as_found(whole: Sequence[Line], path: Path) -> _Reading:
+    "The lines in the layout that accounts for them all."
+    found = candidates(whole)
+    layout = best_layout(whole, found)
+    lines = _talk_lines(whole, layout)
+    if lines != whole and layout.kind != "message":
+        found = candidates(lines)
+    reading = _as_told(lines, layout, path, found)
+    if not _is_talk(lines, layout, reading.openings, reading.first):
+        unnamed = [line for i, line in enumerate(lines) if i not in reading.openings]
+        raise _not_a_transcript(path, unnamed or lines, "no layout finds people taking turns all through it")
+    if layout.kind != "message":
+        check_accounted_for(lines, layout, reading.openings, found, reading.first, path)
+    return reading
+
+
+def _speeches(reading: _Reading, numbers: dict[str, str], path: Path, ask: bool) -> list[Speech]:
+    turns = _turns(reading.lines, reading.layout, reading.openings, reading.first)
+    known = speakers_of(reading.openings)
     speeches = []
     for line, speech in turns:
-        number = {"line": numbers[line.place]} if line.place in numbers else {}
-        speech = replace(speech, speaker=speech.speaker or UNKNOWN * bool(known), others=speech.others | number)
-        speeches += _voices((line, speech), layout, known, path, ask=not given)
+        if line.place in numbers:
+            speech.others = speech.others | {"line": numbers[line.place]}
+        speeches += _voices((line, speech), reading.layout, known, path, ask)
     if not speeches:
-        raise _not_a_transcript(path, lines, "its turns have no text")
-    _report(path, every_line, lines, layout, openings, first)
+        raise _not_a_transcript(path, reading.lines, "its turns have no text")
     _notice(path, "skipped {} turn(s) without text", [line for line, speech in turns if not speech.text])
-    return speeches, layout
+    return speeches
 
 
-def _report(
-    path: Path, every_line: Sequence[Line], lines: Sequence[Line], layout: Layout, openings: Openings, first: int
-) -> None:
-    "Say which of `every_line` were left out, and which colons were passed over."
-    kept = {line.place for line in lines[first:]}
-    start = next(i for i, line in enumerate(every_line) if line.place == lines[first].place)
-    above = [line for line in every_line[:start] if not _STAMP.fullmatch(line.text)]
-    added = [line for i, line in enumerate(every_line) if i >= start and line.place not in kept]
-    added = [line for line in every_line[:start] if _STAMP.fullmatch(line.text)] + added
-    _notice(path, "skipped {} line(s) above the first turn", above)
+def _report(path: Path, whole: Sequence[Line], reading: _Reading) -> None:
+    "Say which lines of the `whole` file were left out, and which colons were passed over."
+    talk = reading.lines[reading.first :]
+    kept = {line.place for line in talk}
+    start = next(i for i, line in enumerate(whole) if line.place in kept)
+    above = {line.place: line for line in whole[:start] if not _STAMP.fullmatch(line.text)}
+    added = [line for line in whole if line.place not in kept and line.place not in above]
+    _notice(path, "skipped {} line(s) above the first turn", list(above.values()))
     _notice(path, "skipped {} heading(s) or line(s) that the transcribing software added", added)
-    if layout.kind != "message":
-        labels = LAYOUTS["colon"].match([line.text for line in lines])
-        short = [i for i, label in labels.items() if len(label.speaker.split()) <= 4]
-        doubts = [lines[i] for i in short if i >= first and not (i in openings and openings[i].speaker)]
+    if reading.layout.kind != "message":
+        unnamed = [line for i, line in enumerate(talk, reading.first) if not reading.openings.get(i, _NOBODY).speaker]
+        labels = LAYOUTS["colon"].match([line.text for line in unnamed])
+        doubts = [unnamed[i] for i, label in labels.items() if len(label.speaker.split()) <= 4]
         _notice(path, "read {} line(s) with a colon as text, and not as a new speaker", doubts)
 
 
@@ -389,15 +433,19 @@ def read_typed(lines: Sequence[Line], path: Path, join: bool = False, layout: st
     given = find_layout(layout) if layout else None
     if not given and path.stem.casefold() in _ABOUT_THE_DATA:
         raise _not_a_transcript(path, [], "its name says that it is about the data")
+    unstamped = [line for line in lines if not _STAMP.fullmatch(line.text)]
+    bare, numbers = (unstamped, {}) if given and _is_exact(given) else _unnumbered(unstamped)
     try:
-        speeches, used = _read(lines, path, given)
+        reading = _as_told(_talk_lines(bare, given), given, path) if given else _as_found(bare, path)
     except TimeoutError as error:
         raise UnclearLayout(
             f"{path}: the pattern given as layout= or --layout takes too long. "
             "Avoid a repeat inside a repeat, as in (a+)+."
         ) from error
-    fragments = join and used.kind == "nameless"
-    return Transcript([as_table(join_fragments(speeches) if fragments else speeches)], used.name)
+    speeches = _speeches(reading, numbers, path, ask=not given)
+    _report(path, lines, reading)
+    fragments = join and reading.layout.kind == "nameless"
+    return Transcript([as_table(join_fragments(speeches) if fragments else speeches)], reading.layout.name)
 
 # %% ../../nbs/01g_typed.ipynb #222167c5
 def has_cues(lines: Sequence[str]) -> bool:
