@@ -75,7 +75,7 @@ EXPORTS = {
     ),
     "Zoom recording, several languages": (
         "",
-        '00:0{n}:05\t{w}:\tRépondre à "So it is the..." {t}\n00:0{n}:07\tNuri:\tHat auf "The one..." mit 👍🏽 reagiert\n'
+        '00:0{n}:05\t{w}:\tRépondre à "So it is the..." {t}\n00:0{n}:07\tNuri:\tHat auf "The..." mit 👍🏽 reagiert\n'
         '00:0{n}:08\tNuri:\tReacted to "A "long"\n\none" with ❤️\n00:0{n}:09\tNuri:\tReacted to So it... with "👍"\n',
         "",
     ),
@@ -135,6 +135,7 @@ EXPORTS = {
     "noScribe, untimed": (NOSCRIBE, "{w}: {t}\n\n", ""),
     "aTrain": ("Transcription for jars\n", "\n{w}\n{t}\n", ""),
     "aTrain, for NVivo": ("Transcription for jars\n", "\n{w}\n00:00:1{n} - {t}\n", ""),
+    "Whisper script, in colour": ("", "\x1b[32m{w}\x1b[0m: \x1b[38;5;71m{t}\x1b[0m\n", ""),
     "Whisper script": ("", "[{n}.00s -> 1{n}.50s] {w}: {t}\n", ""),
     "Whisper script, named first": ("", "[{w}] [00:0{n}.000 --> 00:1{n}.000]: {t}\n", ""),
     "WhatsApp, Android": (
@@ -204,7 +205,8 @@ def test_times(program, start, end):
 
 TYPED = {
     "Jefferson": (
-        "01  Ana:  is it [ha:lf\n02  Bo:         [ye:s it\n03        Re:ally is.\n04        (0.5)\n05  Ana:  oh::\n06  Bo: mm",
+        "01  Ana:  is it [ha:lf\n02  Bo:         [ye:s it\n03        Re:ally is.\n"
+        "04        (0.5)\n05  Ana:  oh::\n06  Bo: mm",
         [("Ana", "is it [ha:lf"), ("Bo", "[ye:s it Re:ally is."), ("Bo", "(0.5)"), ("Ana", "oh::"), ("Bo", "mm")],
     ),
     "GAT": (
@@ -351,13 +353,13 @@ def test_a_line_that_may_hold_a_name_is_asked_about(lines, cause):
 
 @pytest.mark.parametrize("turn", ["{w} says {t}", "{w} >> {t}", "{w}|{t}", "{{{w}}} {t}", "{t} ({w})", "{w}, {t}"])
 def test_an_unknown_layout_is_never_read_as_nameless_talk(turn):
-    with pytest.raises(NotATranscript, match="line 1.*--layout"):
+    with pytest.raises(NotATranscript, match=r"line 1.*--layout"):
         read("\n".join(turn.format(w=w, t=t) for w, t in TALK))
 
 
 def test_names_without_a_mark_after_times_are_asked_about():
     content = "".join(f"00:00:0{n} {w.split()[0]} Is it half?\n" for n, (w, _) in enumerate(TALK))
-    with pytest.raises(UnclearLayout, match="line 1: .*--layout times"):
+    with pytest.raises(UnclearLayout, match=r"line 1: .*--layout times"):
         read(content)
     assert said(content, layout=r"(?P<time>\S+) (?P<speaker>\w+)")[1] == ("Tomo", "Is it half?")
 
@@ -371,7 +373,7 @@ def test_a_folder_passes_over_its_readme_and_stops_at_unclear_talk(tmp_path):
     turns = read_turns(tmp_path)
     assert list(zip(turns["speaker"], turns["text"], strict=True)) == TALK * 2 and turns["dialogue"].nunique() == 2
     (tmp_path / "typed.txt").write_text("T: Why?\nAna: So.\nAna - go on.")
-    with pytest.raises(UnclearLayout, match="typed.txt, line 3"):
+    with pytest.raises(UnclearLayout, match=r"typed\.txt, line 3"):
         read_turns(tmp_path)
 
 

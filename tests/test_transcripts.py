@@ -423,6 +423,11 @@ def test_hidden_text_and_headings_are_not_talk(style, run, shows):
     assert texts == ["Why?", "It is.", *["Her name is Ilka."] * shows, "Good."]
 
 
+def test_headers_over_tabbed_paragraphs_are_not_talk():
+    data = word_file(paragraphs("Speaker\tText", "Ilka\tWhy?", "Tomo\tIt is.", "Ilka\tGood."))
+    assert said("a.docx", data) == [("Ilka", "Why?"), ("Tomo", "It is."), ("Ilka", "Good.")]
+
+
 def test_a_name_in_bold_needs_no_colon():
     talk = [("Ilka Brandt", "Is it half?"), ("Tomo", "Yes.")] * 2
     body = "".join(f"<p><r><rPr><b/></rPr><t>{who} </t></r><r><t>{text}</t></r></p>" for who, text in talk)
@@ -489,8 +494,10 @@ def odt_file(body, prolog=""):
 
 ODT = """<text:tracked-changes><text:changed-region><text:deletion><text:p>Bo: Gone.</text:p></text:deletion>
 </text:changed-region></text:tracked-changes><text:h>Monday</text:h>
-<text:p>T:<text:tab/>Is it<text:s text:c="999999999"/>half?<office:annotation><text:p>Code it.</text:p></office:annotation>
-</text:p><text:list><text:list-item><text:p>Ana: <text:span text:style-name="T1">Ilka </text:span>Yes,<text:line-break/>I
+<text:p>T:<text:tab/>Is it<text:s text:c="999999999"/>half?<office:annotation>
+<text:p>Code it.</text:p></office:annotation
+></text:p><text:list><text:list-item>
+<text:p>Ana: <text:span text:style-name="T1">Ilka </text:span>Yes,<text:line-break/>I
 think.<text:note><text:note-citation>1</text:note-citation></text:note></text:p></text:list-item></text:list>
 <text:section text:display="none"><text:p>Bo: Hidden.</text:p></text:section>
 <text:p text:style-name="Memo">Bo: <text:span>Hidden.</text:span></text:p>"""

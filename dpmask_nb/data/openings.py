@@ -37,12 +37,13 @@ class Line:
 
 
 _ENDS_IN_TIME = re.compile(rf"{TIME}$")
+_COLOUR = re.compile(r"\x1b\[[\d;]{0,20}m")  # a terminal's, which whisper.cpp can print
 Openings = dict[int, Speech]  # the turns that lines open, by the position of the line
 
 
 def text_lines(lines: Sequence[str]) -> list[Line]:
     "The `lines` of a text file that hold anything."
-    texts = [line.strip().lstrip("\ufeff\u200b\u200e\u200f").strip() for line in lines]
+    texts = [_COLOUR.sub("", line).strip().lstrip("\ufeff\u200b\u200e\u200f").strip() for line in lines]
     above = ["", *texts]
     return [Line(f"line {i + 1}", text, not above[i]) for i, text in enumerate(texts) if text]
 

@@ -53,6 +53,7 @@ _STAMP = regex.compile(
     r"|end of (?:the )?(?:transcript|transcription|recording|interview|audio|tape|file)[^:?]{0,12}"
     r"|transcription for \S++|page \d+ of \d+)[\])]?)"
     r"|[^:.?!]{1,80} (?:started|stopped) transcription|(?:\p{Lu}\S{0,30} ){1,4}(?:joined|left) the meeting"
+    r"|(?i:(?:(?:speaker|name|text|utterance|content|time|timespan|line|turn|code)(?:\t++|$)){2,})"  # over columns
     r"|[-=_]{4,}+|---|\*\*\*++|\* \* \*"
 )
 _FOOTER = regex.compile(
@@ -107,9 +108,9 @@ def _unnumbered(lines: Sequence[Line]) -> tuple[list[Line], dict[str, str]]:
     matches = [_NUMBERED.match(line.text) for line in lines]
     counted = [int(match[1]) for match in matches if match and match[2]]
     in_order = sum(after == before + 1 for before, after in pairwise(counted))
-    every_line = 2 * in_order >= len(lines) > 3 and 4 * sum(map(bool, matches)) >= 3 * len(lines)
     opens = LAYOUTS["colon"].compiled.match
     turns = [match for line, match in zip(lines, matches, strict=True) if opens(line.text)]
+    every_line = 2 * in_order >= len(lines) > 3 and (not turns or any(turns))
     if not every_line and 2 * sum(bool(match and match[2]) for match in turns) <= len(turns):
         return list(lines), {}
     bare, numbers, last = [], {}, 0
