@@ -1,6 +1,7 @@
 """The command line, as a user meets it."""
 
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -48,7 +49,7 @@ def test_train_label_and_evaluate_with_the_users_own_headers(flags, capsys):
     new.loc[30:, "My Scheme"] = ""
     new.to_csv("new.csv", index=False)
 
-    assert main(["train", "mine.xlsx", "--out", "model", "--seed", "3", "--set", "context=0", *COLUMNS, *flags]) == 0
+    assert main(["train", "mine.xlsx", "--out", "model", "--seed", "3", *COLUMNS, *flags]) == 0
     assert dp.load_model("model").settings.seed == 3 and not Path("model.checkpoint").exists()
     assert main(["label", "model", "new.csv", "--out", "out.csv", *COLUMNS]) == 0
     out = pd.read_csv("out.csv", keep_default_na=False)
@@ -72,8 +73,8 @@ def test_a_model_remembers_the_columns_that_it_learned_from(flags, caplog):
     assert [message[:55] for message in caplog.messages] == ["60 of these rows are from dialogues that the model lear"]
 
     toy_turns(60).to_csv("usual.csv", index=False)
-    assert main(["label", "model", "usual.csv", "--out", "remembered.csv"]) == 0
-    assert pd.read_csv("remembered.csv")["probability"].equals(pd.read_csv("named.csv")["probability"])
+    assert main(["label", "model", "usual.csv", "--out", "usual-coded.csv"]) == 0
+    assert pd.read_csv("usual-coded.csv")["probability"].equals(pd.read_csv("named.csv")["probability"])
     assert "Not every sheet has the text column 'Said'" in caplog.text
 
 
@@ -118,8 +119,8 @@ def test_demo_shows_scores_and_masks(flags, capsys):
         ("train coded.csv --out coded.csv/model", "Cannot write"),
         ("label model coded.csv --out coded.csv", "would overwrite the input"),
         ("label model . --out one.csv", "would overwrite the input"),
-        ("label model coded.csv --out one.csv --text Said", "dialogue, speaker, text, label"),
-        ("label model coded.csv --out one.csv", "would replace a sheet of utterances"),
+        ("label model coded.csv --out new.csv --text Said", "dialogue, speaker, text, label"),
+        ("label model coded.csv --out one.csv", "may hold your work"),
         ("label ~nobody-at-all coded.csv --out ~new.csv", "no saved model"),
         ("train coded.csv --out ~nobody-at-all --backbone ~nor-this/a/b", "Cannot load the backbone"),
         pytest.param(f"train coded.csv --out {'x' * 300}", "too long", id="long name"),
@@ -158,8 +159,10 @@ def test_with_no_hub_a_saved_model_labels_and_a_new_one_says_why_not(saved, dead
     assert "Cannot load the backbone 'google/flan-t5-small'" in failed.stderr
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
-def test_a_killed_fit_resumes_to_the_same_model(how, flags, capsys):
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+@pytest.mark.parametrize("name", ["SIGKILL", "SIGINT"])
+def test_a_killed_fit_resumes_to_the_same_model(name, flags, capsys):
+    how = getattr(signal, name)
     train = ["train", "coded.csv", *flags, "--device", "cpu", "--set", "rounds=6", "--set", "patience=6", "--out"]
     hear_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # background jobs start out ignoring it
     command = [*DPMASK, *train, "resumed"]

@@ -40,6 +40,18 @@ def _print_scores(scores: dict[str, float]) -> None:
         print(f"  {name:<9}{scores[key]:6.3f}")
 
 # %% ../../nbs/98_commands.ipynb #27786623
+def _print_learned(model: Model[Any], turns: pd.DataFrame, blank: str | None) -> None:
+    counts = turns["label"][is_coded(turns)].value_counts()
+    print(f"Learned {len(counts)} codes from {counts.sum():,} coded rows:")
+    for code, count in counts.items():
+        print(f"{count:>8,}  {printable(str(code))}")
+    blanks = (in_coded_dialogues(turns) & is_codable(turns) & ~is_coded(turns)).sum()
+    if blanks and not blank:
+        print(f"{blanks:,} blank row(s) are taken as not coded yet. If they have no move, give --blank none.")
+    if model._scope:
+        print(printable(f"The scheme covers {model._scope}."))
+
+
 def train(args: Namespace) -> None:
     "Learn from coded sheets, and save the model."
     model = build_model(args.model, dict(args.settings))
@@ -56,17 +68,7 @@ def train(args: Namespace) -> None:
         except KeyboardInterrupt:
             log.warning("\nRun the same command again. It resumes from the last finished round, if there was one.")
             raise
-    counts = turns["label"][is_coded(turns)].value_counts()
-    print(f"Learned {len(counts)} codes from {counts.sum():,} coded rows:")
-    for code, count in counts.items():
-        print(f"{count:>8,}  {printable(str(code))}")
-    blanks = (in_coded_dialogues(turns) & is_codable(turns) & ~is_coded(turns)).sum()
-    if blanks and not options.blank:
-        print(
-            f"{blanks:,} blank row(s) among them are taken as not coded yet. If they have no move, give --blank none."
-        )
-    if model._scope:
-        print(printable(f"The scheme covers {model._scope}."))
+    _print_learned(model, turns, options.blank)
     print(f"Saved {model.name} in {args.out}.")
 
 # %% ../../nbs/98_commands.ipynb #9c5d7a53
@@ -110,10 +112,6 @@ def evaluate(args: Namespace) -> None:
     "Score a saved model against people's codes."
     model = load_model(args.saved, device=args.device)
     _, turns = read_for(model, args.files, reading_options(args))
-    readable = model.can_read(turns)
-    if unreadable := (is_coded(turns) & ~readable).sum():
-        log.warning(f"{unreadable:,} coded row(s) are not scored, as the model cannot read their script.")
-        turns = turns.assign(codable=is_codable(turns) & readable)
     if not is_coded(turns).any():
         raise InputError("There are no coded rows to score. If the codes are there, name their column (--label).")
     if unseen := sorted(set(turns["label"][is_coded(turns)]) - set(model.labels_)):
@@ -124,13 +122,13 @@ def evaluate(args: Namespace) -> None:
         )
     if REASON in turns and (reviewed := turns[REASON].ne("").sum()):
         log.warning(f"{reviewed:,} of these rows were chosen for review, and bias the scores.")
-    scores = metrics.scores_of(
-        *metrics.scored_pairs(turns["label"].where(is_coded(turns)), model.predict(turns), known=model.labels_)
-    )
+    labels = turns["label"].where(is_coded(turns))
+    true, predicted = metrics.scored_pairs(labels, model.predict(turns), known=model.labels_)
+    scores = metrics.scores_of(true, predicted)
     if args.json:
         print(json.dumps(scores))
     else:
-        print(f"On {is_coded(turns).sum():,} coded rows:")
+        print(f"On {len(true):,} coded rows:")
         _print_scores(scores)
 
 # %% ../../nbs/98_commands.ipynb #be9c0584
