@@ -358,8 +358,10 @@ def _talk_lines(lines: Sequence[Line], layout: Layout) -> Sequence[Line]:
     lines = _without_added(lines, layout)
     if layout.kind == "message":
         return lines
-    lines = _without_summary(lines, named_openings(layout, lines))
-    return _without_notes(lines, named_openings(layout, lines))
+    named = named_openings(layout, lines)
+    below = _without_summary(lines, named)
+    skipped = len(lines) - len(below)
+    return _without_notes(below, {i - skipped: speech for i, speech in named.items() if i >= skipped})
 
 
 @dataclass(frozen=True)
@@ -389,7 +391,7 @@ def _as_found(whole: Sequence[Line], path: Path) -> _Reading:
     layout = best_layout(whole, found)
     lines = _talk_lines(whole, layout)
     if lines != whole and layout.kind != "message":
-        found = candidates(lines)
+        found = {name: named_openings(LAYOUTS[name], lines) if was else {} for name, was in found.items()}
     reading = _as_told(lines, layout, path, found)
     if not _is_talk(lines, layout, reading.openings, reading.first):
         unnamed = [line for i, line in enumerate(lines) if i not in reading.openings]
