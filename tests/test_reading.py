@@ -154,11 +154,11 @@ def test_a_group_that_spans_files_can_be_left_out_whole():
 
 
 def test_a_copy_of_a_dialogue_is_noticed(caplog):
-    talk = "text\n" + "".join(f"line {n}\n" for n in range(12))
-    read_turns([save("a.csv", talk), save("b.csv", talk + "bye\n")])
+    talk = "text,code\n" + "".join(f"what is {n} and {n} more,ask\n" for n in range(12))
+    read_turns([save("a.csv", talk), save("b.csv", talk.replace("more", "less"))])
     assert not caplog.records
-    read_turns(["a.csv", "b.csv", save("backup.csv", talk)])
-    assert "'a' and 'backup' have the same text" in caplog.text
+    assert read_turns(["a.csv", "b.csv", save("backup.csv", talk)])["label"].count() == 24
+    assert "'backup' of 'a'" in caplog.text
 
 
 def test_unquoted_tsv_keeps_its_quotes_and_rows(caplog):

@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
 
+from .delimited import has_predictions
 from .tables import LOOSE_TEXT_HEADERS, TEXT_HEADERS, Sheet, header_key
 from dpmask_nb.data.values import (
     are_names,
@@ -62,7 +63,7 @@ _ABOUT_TALK = re.compile(
 _OTHER = re.compile(
     r"turn|line|row|index|time|start|end$|onset|offset|duration|length|minute|page|utterance|sentence|segment|sequence"
     r"|phase|stage|step|round|section|part$|activity|task|question|problem|item|exchange|split|fold|condition|grade"
-    r"|act$|move|type|kind|function|intent|strategy|skill|behaviou?r|emotion|sentiment|stance|level|score|rating|quality"
+    r"|act$|^da$|move|type|kind|function|intent|strategy|skill|behaviou?r|emotion|sentiment|stance|level|score|rating|quality"
     r"|probability|confidence|rater|annotator|gender|sex$|^age$|language|^to$|addressee|recipient|listener|target|comment"
 )
 
@@ -109,7 +110,7 @@ def guess_text(sheet: Sheet, among: Collection[int]) -> Guess:
         return Guess([*best, *rivals], is_sure=not sheet.has_header)
     if best:
         return Guess(best)
-    if usual[0] and (sheet.layout or len(sheet) < FEW_ROWS):
+    if usual[0] and (sheet.layout or has_predictions(sheet.headers) or len(sheet) < FEW_ROWS):
         return Guess(_exact(sheet, usual[0], "text"))
     return Guess(_first(usual) if len(sheet.headers) == 1 else [])
 
@@ -128,7 +129,8 @@ _CERTAIN_RANKS = 3
 
 
 def _filled_down(cells: Iterable[str]) -> list[str]:
-    return list(accumulate(map(str.strip, cells), lambda above, cell: cell or above))
+    trimmed = [cell.strip() for cell in cells]
+    return list(accumulate(trimmed, lambda above, cell: cell or above))
 
 
 def _divides(finer: Sequence[str], coarser: Sequence[str]) -> bool:
