@@ -168,9 +168,9 @@ def test_rows_that_are_not_codable_give_context_only(model):
 
 def test_rows_that_the_backbone_cannot_spell_are_left_uncoded_and_counted(model, quick, caplog):
     turns = TEST[:5].assign(text=["who saw bees", "蜂が死んだ", "who saw 王小明 🙂", "Почему пчёлы умирают", "👍"])
-    unreadable = np.array([False, True, False, True, False]) & ("backbone" in quick)
+    unreadable = np.array([False, True, False, True, False])
     assert model.predict(turns).isna().tolist() == unreadable.tolist()
-    assert ("2 row(s) are left uncoded" in caplog.text) == unreadable.any()
+    assert "2 row(s) are left uncoded" in caplog.text
     assert model.predict_proba(turns).isna().all(axis=1).tolist() == unreadable.tolist()
 
 
