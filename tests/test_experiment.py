@@ -45,7 +45,7 @@ def test_a_run_of_the_real_backbone_writes_a_whole_result(tmp_path, device):
     [
         ({"fracton": 0.5}, "Did you mean 'fraction'"),
         ({"corpus": "oassis"}, "Did you mean 'oasis'"),
-        ({"corpus": "sample", "out": "mine.json"}, "not an output of dpmask"),
+        ({"corpus": "sample", "out": "mine.json"}, "may hold your work"),
     ],
 )
 def test_a_bad_parameter_stops_the_run(tmp_path, parameters, message):
