@@ -9,6 +9,7 @@ from pathlib import Path
 import nbformat
 import pandas as pd
 import pytest
+from PIL import Image
 
 import dpmask_nb as dp
 from dpmask_nb.foundations.toys import toy_turns
@@ -73,6 +74,11 @@ def sweep_in_process(**keys):
     return dp.sweep("grid.yaml")
 
 
+def readable(path):
+    """A file's bytes. Compressed pixels could spell a short name by chance, so a figure gives only its metadata."""
+    return repr(Image.open(path).text).encode() if path.suffix == ".png" else path.read_bytes()
+
+
 def leaks(folder="results"):
     """The files whose name or bytes hold a planted name, or the path of the study or of the code."""
     secrets = [
@@ -81,7 +87,7 @@ def leaks(folder="results"):
         b"zqword",
         *(os.fsencode(p).lower() for p in (Path.cwd().parent, Path(dp.__file__).parent)),
     ]
-    contents = {p: os.fsencode(p) + (p.read_bytes() if p.is_file() else b"") for p in Path(folder).rglob("*")}
+    contents = {p: os.fsencode(p) + (readable(p) if p.is_file() else b"") for p in Path(folder).rglob("*")}
     assert contents
     return sorted(p.as_posix() for p, content in contents.items() if any(s in content.lower() for s in secrets))
 

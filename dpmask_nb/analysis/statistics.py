@@ -31,7 +31,7 @@ def comparable(results: pd.DataFrame, metrics: Iterable[str], methods: Iterable[
     if results.empty:
         raise InputError("There are no results to compare.")
     results = results[results["split"].eq(results["split"].min())]  # "test" comes before "val"
-    results = results.assign(fold=results["fold"].fillna(""))  # a CSV file's empty cell
+    results = results.assign(fold=results["fold"].astype("str").fillna(""))  # a CSV file's empty cell
     for kind, names, known in ("metric", metrics, METRICS), ("method", methods, results["method"].unique()):
         if missing := [name for name in names if name is not None and name not in known]:
             raise unknown(kind, missing[0], known)

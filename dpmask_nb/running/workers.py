@@ -65,10 +65,11 @@ class Job(NamedTuple):
 
     def tidy(self) -> None:
         "Remove the lock of a finished run, and any work that a kill left after its result was filed."
-        if self.is_finished():
+        lock = Path(f"{self.work}.lock")
+        if (lock.exists() or self.work.exists()) and self.is_finished() and not self.is_taken():
             shutil.rmtree(self.work, ignore_errors=True)
             with suppress(OSError):
-                Path(f"{self.work}.lock").unlink()
+                lock.unlink()
 
     def why_it_failed(self) -> str:
         if (error := self.work / "error.txt").exists():
