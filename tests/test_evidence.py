@@ -221,6 +221,22 @@ def test_other_columns_are_no_second_coder(columns):
     assert find_second_coder(as_turns(pd.DataFrame({"text": "hm", "label": ["a", "b"]} | columns))) is None
 
 
+@pytest.mark.parametrize(
+    ("theirs", "blank", "expected"),
+    [
+        (["NA", "a", "NA", "?", "b", "NA"], "uncoded", "-a--b-"),
+        (["", "a", "", "", "b", ""], "none", "-annb-"),
+        (["", "a", "None", "", "b", ""], "none", "-an-b-"),
+    ],
+)
+def test_what_a_second_coders_blank_means(theirs, blank, expected, tmp_path):
+    sheet = pd.DataFrame({"text": list("uvwxyz"), "Code": ["a", "a", "", "b", "b", "a"], "Rater B": theirs})
+    sheet.to_csv(tmp_path / "lesson.csv", index=False)
+    turns = dp.read_turns(tmp_path / "lesson.csv", blank=blank)
+    second = assign_roles(turns, second_coder=find_second_coder(turns))["second"]
+    assert "".join(second.fillna("-").str[0]) == expected
+
+
 def test_a_sample_of_the_pool_keeps_each_row_after_its_own_turn_before():
     table = pd.DataFrame({"dialogue": np.arange(900) % 3, "text": range(900), "codable": np.arange(900) % 7 < 2})
     kept = sample_pool(assign_roles(table.assign(label=np.where(table.index % 70, None, "a"))), 60, seed=1)

@@ -335,6 +335,59 @@ def test_a_second_coders_copy_of_a_lesson_counts_only_as_a_second_coder():
     assert "repeat" not in both.summary and "did not cover" not in both.methods
 
 
+def test_two_coders_files_of_one_lesson_give_a_second_coder(three):
+    Path("coded").mkdir()
+    for name, lesson in three[:140].groupby("dialogue"):
+        lesson[["speaker", "text", "label"]].to_csv(f"coded/{name}.csv", index=False)
+    first = three[:70][["speaker", "text", "label"]]
+    second = first.assign(label=first["label"].mask(first.index % 5 == 0, "other"))
+    second.assign(text=second["text"].mask(second.index == 6, second["text"] + " then")).to_csv(
+        "coded/qzx.csv", index=False
+    )
+    assert main(["report", "coded", "--model", "svm", "--quick"]) == 0
+    coders = pd.read_csv(io.StringIO(downloads("report.html")["second_coder"])).iloc[0]
+    assert coders["kappa_coders"] == pytest.approx(cohen_kappa_score(first["label"], second["label"]), abs=1e-6)
+    assert "on 140 rows from 2 dialogues" in all_of("report.html") and "qzx" not in all_of("report.html")
+
+
+@pytest.mark.parametrize("how", ["by name", "trained", "held out", "quick"])
+def test_rows_outside_the_scheme_are_in_no_figure(how):
+    toy = toy_turns(200)
+    toy["speaker"] = np.where(toy.index % 2, "Pupil " + (toy.index % 6).astype(str), "T")
+    toy["label"] = toy["label"].where(toy["speaker"] == "T")
+    coded, uncoded = toy[80:160], toy[160:].assign(label=None)
+    model = dp.make_model("svm", progress=False)
+    if how != "by name":  # the model knows its scope, so a pupil's row is left out even if it has a code
+        model, coded = model.fit(toy[:80]), coded.fillna({"label": "tell"})
+    found = report(coded, model=model, uncoded=uncoded, folds=2, held_out=how == "held out", quick=how == "quick")
+    assert found.tables["agreement"]["rows"][0] == 40 and "among 20 uncoded" in found.methods
+    assert found.tables["by_speaker"].sum(axis=1).to_dict() == {"T": 60}
+    assert found.tables["transitions"].to_numpy().sum() == 60 - toy[80:]["dialogue"].nunique()
+
+
+@pytest.mark.training
+@pytest.mark.parametrize("how", ["by name", "trained", "held out"])
+def test_unreadable_rows_are_counted_and_are_in_no_figure(how, quick):
+    toy, brief = toy_turns(100), quick | {"rounds": 1, "epochs": 1}
+    model = dp.make_model(**brief) if how == "by name" else dp.make_model(**brief).fit(toy[:40])
+    toy = toy[40:].assign(label=toy["label"][:80])
+    toy.loc[[45, 65, 75, 85, 95], "text"] = "蜜蜂为什么死了"
+    options = {"model": model, "folds": 2, "held_out": how == "held out"}
+    found = report(toy, **options)
+    assert "cannot read the script of 3 coded rows and 2 uncoded rows" in all_of(found.path)
+    assert found.tables["agreement"]["rows"][0] == 37 and "among 18 uncoded" in found.methods
+    assert found.tables["prevalence"]["counted"].sum() == pytest.approx(1)
+    assert found.tables["transitions"].to_numpy().sum() == 6 * 9 - 5 * 2  # each breaks two pairs
+    assert found.tables["over_time"].to_numpy().sum() == 55
+    if how == "by name":
+        stored = {path: path.stat().st_mtime_ns for path in Path("report.html.folds").iterdir()}
+        assert report(toy, **options).methods == found.methods
+        assert all(path.stat().st_mtime_ns == written for path, written in stored.items())
+    if how == "held out":
+        with pytest.raises(dp.InputError, match="cannot read the script of any coded row"):
+            report(toy.assign(text="蜜蜂为什么死了"), "chinese.html", **options)
+
+
 def planted(mark):
     "Coded and uncoded tables that call for every caution with a name in it. Each name and word holds `mark`."
     toy = toy_turns(80)
@@ -412,7 +465,7 @@ def test_the_key_is_private_and_keeps_its_pseudonyms_when_lessons_are_added():
         report(toy.assign(speaker=toy["speaker"].mask(toy.index == 0, "New")), **SVM).key, na_filter=False
     )
     assert len(before.merge(after)) == len(before) == 10 and len(after) == 13
-    assert [path.stat().st_mode & 0o077 for path in (first.key, Path("report.html.folds"))] == [0, 0]
+    assert os.name == "nt" or not any(path.stat().st_mode & 0o077 for path in (first.key, Path("report.html.folds")))
 
 
 def test_the_same_study_replaces_its_report(sample, three):
@@ -424,6 +477,26 @@ def test_the_same_study_replaces_its_report(sample, three):
     mended = sample.assign(text=sample["text"].mask(sample.index == 30, "A typo was mended here."))
     report(mended, "moved/report.html", **SVM | {"quick": True})
     assert "on 280 rows" in all_of("moved/report.html")
+
+
+def test_another_column_with_the_same_codes_is_another_scheme(capsys):
+    toy = toy_turns(40)
+    toy.rename(columns={"label": "Asking"}).assign(Telling=toy["label"][::-1].to_numpy()).to_csv(
+        "talk.csv", index=False
+    )
+    command = ["report", "talk.csv", "--quick", "--folds", "2"]
+    assert main([*command, "--label", "Asking"]) == 0
+    assert main(["train", "talk.csv", "--label", "Asking", "--model", "svm", "--out", "model"]) == 0
+    assert main([*command, "--model", "model"]) == 0
+    assert main([*command, "--label", "Telling"]) == 1 and "another column of codes" in capsys.readouterr().err
+
+
+def test_a_report_inside_its_input_folder_does_not_read_its_own_files():
+    for name, lesson in toy_turns(40).groupby("dialogue"):
+        Path(name).mkdir()
+        lesson.to_csv(f"{name}/lesson.csv", index=False)
+    for _ in range(2):
+        assert main(["report", ".", "--model", "svm", "--folds", "2"]) == 0 and "on 40 rows" in all_of("report.html")
 
 
 def edit(path):
@@ -473,7 +546,9 @@ def browser():
     if not CHROMIUM:
         pytest.skip("needs Chromium: install Debian's chromium")
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, chromium_sandbox=os.geteuid() != 0)
+        yield playwright.chromium.launch(
+            executable_path=CHROMIUM, chromium_sandbox=os.name == "nt" or os.geteuid() != 0
+        )
 
 
 def many_codes(quick):

@@ -69,7 +69,10 @@ def plan_folds(rows: pd.DataFrame, folds: int, seed: int, group: str = "dialogue
 # %% ../../nbs/85_fits.ipynb #fa2dc73c
 def untrained(model: Model[Any], **changes: Any) -> Model[Any]:
     "A new model with the name and settings of `model`."
-    return build_model(model.name, dict(model.settings) | changes)
+    settings = dict(model.settings)
+    if "backbone" not in model.settings.model_fields_set:
+        settings.pop("backbone", None)  # so that training is still free to pick one that can read the text
+    return build_model(model.name, settings | changes)
 
 
 def unspoilt(model: Model[Any], turns: pd.DataFrame) -> tuple[Model[Any], str]:
@@ -219,6 +222,7 @@ def _fit_fold(recipe: Model[Any], part: Part, path: Path | None) -> dict[str, An
         }
         for name, column in code_rows(model, part.held).items():
             fold[str(name)] = [None if pd.isna(value) else value for value in column]
+        fold["backbone"] = getattr(model.settings, "backbone", None)
         fold["words"] = word_chances(model, part.held, part.held["explained"])
         if path:
             with replacing(path) as temporary:

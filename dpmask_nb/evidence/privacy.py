@@ -14,6 +14,7 @@ import pandas as pd
 
 from ..data.pseudonyms import Pseudonyms
 from .findings import Run, Tables
+from ..foundations.backbones import REVISIONS
 from ..models.named import BUILT_IN
 
 # %% ../../nbs/86a_privacy.ipynb #4d7fbf5b
@@ -28,12 +29,12 @@ def _choices(annotation: Any) -> set[str]:
 
 
 def _public_texts() -> set[str]:
-    "Every default and every choice of the named models' settings."
+    "The backbones that the package names, and every default and choice of the named models' settings."
     fields = [field for named in BUILT_IN.values() for field in named.settings.model_fields.values()]
     defaults = [field.default for field in fields]
     defaults += [value for named in BUILT_IN.values() for value in named.defaults.values()]
     choices = {choice for field in fields for choice in _choices(field.annotation)}
-    return choices | {value for value in defaults if isinstance(value, str)}
+    return choices | set(REVISIONS) | {value for value in defaults if isinstance(value, str)}
 
 
 def public_settings(settings: dict[str, Any]) -> dict[str, Any]:

@@ -14,10 +14,9 @@ from typing import Any
 
 import pandas as pd
 
-from ..coding.outputs import scheme_marks
 from ..data.overlap import digests, name_digest, seen_before
 from ..data.speakers import scope_of
-from ..data.turns import as_turns
+from ..data.turns import as_turns, reading_record
 from ..errors import InputError, printable, unknown
 from . import findings
 from .files import ReportFiles, check_names
@@ -28,6 +27,7 @@ from .patterns import periods, word_chances
 from .privacy import pseudonyms_for, shareable
 from .roles import assign_roles, find_second_coder, sample_pool, without_unreadable
 from ..foundations.files import PathLike, exclusive, expanded, sources_of
+from ..foundations.lineage import _marks
 from ..foundations.model import Model
 from ..models.named import build_model, list_models, load_model
 
@@ -127,6 +127,8 @@ def _cross_validated(model: Model[Any], rows: pd.DataFrame, run: Run, folds: int
     if run.settings.get("uncoded") and not rows["label"].notna().groupby(rows["dialogue"]).any().all():
         run.notes.append("The folds learned from no dialogue that is wholly uncoded, though your model may have.")
     rows = rows.join(fold_predictions(parts, found))
+    if backbones := sorted({str(fold["backbone"]) for fold in found if fold.get("backbone")}):
+        run.settings["backbone"] = backbones[0] if len(backbones) == 1 else backbones  # training may have picked it
     run.copies = [name for part in parts for name in part.copies]
     if found[0]["words"] is not None:
         run.words = [entry for fold in found for entry in fold["words"]]
@@ -260,7 +262,9 @@ def report(
     second_coder = find_second_coder(covered, second_coder)
     rows = assign_roles(covered, covered_uncoded, group, second_coder)
     used, run = _model_and_run(given, quick=quick, accuracy=accuracy, seed=seed, group=group, second_coder=second_coder)
-    files = ReportFiles.of(out, rows, identify=identify, marks=scheme_marks(given), sources=sources_of(turns, uncoded))
+    files = ReportFiles.of(
+        out, rows, identify=identify, marks=_marks(reading_record(covered)), sources=sources_of(turns, uncoded)
+    )
 
     with exclusive(out):
         files.check()

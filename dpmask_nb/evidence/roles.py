@@ -13,10 +13,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ..data.blanks import NO_MOVE
 from ..data.codes import code_key
 from ..data.folds import group_numbers
 from ..data.tables import header_key
-from ..data.turns import COLUMNS, as_labels, as_text, as_turns, is_codable
+from ..data.turns import COLUMNS, as_labels, as_text, as_turns, is_codable, reading_record
+from ..data.unclear_codes import placeholders
 from ..errors import InputError, log, unknown
 
 # %% ../../nbs/80_roles.ipynb #62f41d54
@@ -40,6 +42,19 @@ def spelt_as(values: pd.Series, codes: set[str]) -> pd.Series:
     return values.map(found).astype("str")
 
 
+def _second_codes(turns: pd.DataFrame, column: str) -> pd.Series:
+    "The codes in a second coder's `column`, missing where they gave none."
+    codes = set(turns["label"].dropna())
+    second = spelt_as(turns[column], codes)
+    second = second.mask(second.isin(set(placeholders(second.dropna().unique().tolist())) - codes))
+    no_move = spelt_as(pd.Series([NO_MOVE]), codes).item()
+    if reading_record(turns).get("options", {}).get("blank") != "none" or second.eq(no_move).any():
+        return second
+    in_dialogue = second.groupby(turns["dialogue"].to_numpy())
+    within_their_stretch = in_dialogue.ffill().notna() & in_dialogue.bfill().notna()
+    return second.mask(second.isna() & within_their_stretch, no_move)
+
+
 def find_second_coder(turns: pd.DataFrame, name: str | None = None) -> str | None:
     "The column that holds a second coder's codes: the one called `name`, or else one with a usual name."
     others = [header for header in turns.columns if isinstance(header, str) and header not in COLUMNS]
@@ -47,11 +62,11 @@ def find_second_coder(turns: pd.DataFrame, name: str | None = None) -> str | Non
     if name:
         if not (named := [header for header in others if header_key(header) == header_key(name)]):
             raise unknown("column for the second coder", name, others or ["(the table has no other column)"])
-        if not spelt_as(turns[named[0]], codes)[turns["label"].notna()].isin(codes).any():
+        if not _second_codes(turns, named[0])[turns["label"].notna()].isin(codes).any():
             raise InputError(f"The column {named[0]!r} gives none of the coded rows a code of this scheme.")
         return named[0]
     for header in others if name is None else []:
-        if names_second_coder(header) and len(given := spelt_as(turns[header], codes).dropna()):
+        if names_second_coder(header) and len(given := _second_codes(turns, header).dropna()):
             if given.isin(codes).mean() >= 0.5:
                 return header
             log.warning(f"Most of {header!r} is not codes of this scheme, so it is not taken as a second coder.")
@@ -79,7 +94,7 @@ def _roles(turns: pd.DataFrame, group: str, second_coder: str | None) -> pd.Data
         uncertain=(reason == "uncertain") & label.notna(),
         disputed=(reason == "disputed") & truth.notna(),
         before=before,
-        second=spelt_as(_column(turns, second_coder or ""), codes),
+        second=_second_codes(turns, second_coder) if second_coder else pd.Series(None, turns.index, "str"),
         start=as_text(_column(turns, "start")),
         further=False,
     )
