@@ -182,6 +182,17 @@ def test_a_grid_takes_reading_options_and_follows_its_codebook():
     assert names(grid, "study/grid.yaml")[0] != first.name
 
 
+def test_a_grid_answers_what_reading_asks():
+    labels = ["ask", "tell", "", "n/a"] * 5
+    turns = toy_turns(60).assign(label=labels * 3, speaker="T")
+    turns.to_csv("coded.csv", index=False)
+    data = {"files": "coded.csv", "leave_out": "dialogue", "label": ["label"]}
+    with pytest.raises(dp.InputError, match="missing"):
+        plan(str({"data": data, "models": "hmm"}))
+    run = plan(str({"data": data | {"missing": ["n/a"], "blank": "uncoded"}, "models": "hmm"})).runs()[0]
+    assert set(load_data("files", 1, run.data.options).test["label"].dropna()) == {"ask", "tell"}
+
+
 def test_two_sets_of_data_never_share_a_row():
     for year in 2023, 2024:
         Path(str(year)).mkdir()

@@ -53,7 +53,7 @@ def _queued() -> set[str]:
     "The numbers of this user's jobs that are waiting or running."
     command = ["squeue", "--me", "--all", "--array", "--noheader", "--format=%i"]
     for _ in range(10):
-        if (answer := subprocess.run(command, capture_output=True, text=True)).returncode == 0:
+        if (answer := subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")).returncode == 0:
             return set(answer.stdout.split())
         time.sleep(3)
     raise Unavailable(f"Slurm does not answer: {answer.stderr.strip()} Any jobs go on. Run the sweep again later.")

@@ -29,7 +29,7 @@ from ..errors import InputError, unknown
 ROLES = ("files", "val", "test")  # the options that name files
 _READING = tuple(field.name for field in fields(ReadOptions))
 _SHARE = ("seed", "keep_uncoded")
-_SEVERAL = (*ROLES, "label", "missing", "only_speakers", "except_speakers")  # the options that may be lists
+_SEVERAL = (*ROLES, "label", "missing", "only_speakers", "except_speakers", "missing")  # the options that may be lists
 
 
 class Splits(NamedTuple):
@@ -73,7 +73,7 @@ def _only(options: Mapping[str, Any], *names: str) -> dict[str, Any]:
 
 def _turns(paths: list[Path], options: Mapping[str, Any]) -> pd.DataFrame:
     "The turn table, with the groups to leave out as they were typed, even if their column also names the dialogues."
-    sheets, _, turns, *_ = read_files(paths, ReadOptions(**_only(options, *_READING)))
+    sheets, _, turns, *_ = read_files(paths, ReadOptions.checked(_only(options, *_READING)))
     wanted = header_key(options.get("leave_out", ""))
     if wanted in ("", "dialogue"):
         return turns

@@ -192,7 +192,7 @@ def start(job: Job, environment: Mapping[str, str]) -> subprocess.Popen[str]:
     variables = {**os.environ, "JUPYTER_PREFER_ENV_PATH": "1", **environment}
     own_group = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)  # Windows has this in place of sessions
     worker = subprocess.Popen(
-        command, stdin=subprocess.PIPE, text=True, env=variables, start_new_session=True, creationflags=own_group
+        command, stdin=subprocess.PIPE, encoding="utf-8", env=variables, start_new_session=True, creationflags=own_group
     )
     print(json.dumps(job), file=worker.stdin, flush=True)
     return worker
