@@ -12,7 +12,7 @@ from dpmask_nb.structure.scripts import Scripts, spaced
 
 TRAIN, TEST = toy_turns(200), toy_turns(40, seed=1)
 WORDS = [*(cue for cues in CUES.values() for cue in cues), *LURES.values(), *FILLERS]
-LETTERS = {"Chinese": "一二三四五六七八九十天地人山水火木金土日月年上下大小中", "Thai": "กขคฆงจฉชซญดตถทธนบปผฝพฟมยรลว"}
+LETTERS = {"Chinese": "谁什么哪看找读听快交投完也许真伙蜜蜂巢螨喷农冷甜记所呢", "Thai": "กขคฆงจฉชซญดตถทธนบปผฝพฟมยรลว"}
 READABLE = ["zymurgy flummoxes", "who 🐝", "🎉", "?!", "42", "", "ask Łukasz or 王小明"]
 UNREADABLE = ["蜜蜂为什么死了？", "Почему пчёлы умирают?", "ผึ้งตายทำไม"]
 
@@ -47,6 +47,16 @@ def test_unspaced_text_is_learned_and_english_is_then_unreadable(name, script, t
     model = small(name, train["text"], tmp_path).fit(train)
     assert (model.predict(test) == test["label"]).mean() > 0.7  # the lures alone give 0.5
     assert not np.any(model.can_read(TEST))
+
+
+def test_word_vectors_come_from_a_backbone_that_can_spell_the_text_unless_one_is_named(tmp_path, monkeypatch):
+    train, brief = unspaced(TRAIN[:40], "Chinese"), {"rounds": 1, "epochs": 1, "filters": 4, "progress": False}
+    multilingual = toy_backbone(map(spaced, train["text"]), tmp_path)
+    monkeypatch.setattr("dpmask_nb.structure.model.MULTILINGUAL", multilingual)
+    model = dp.make_model("cnn", **brief)
+    with pytest.raises(dp.InputError, match="cannot read"):
+        dp.make_model("cnn", **brief, backbone=model.settings.backbone).fit(train)
+    assert model.fit(train).settings.backbone == multilingual
 
 
 @given(st.lists(st.text(), min_size=1))
