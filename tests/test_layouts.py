@@ -123,6 +123,12 @@ EXPORTS = {
     "Trint": ("", "{w} [00:00:1{n}] {t}\n\n", ""),
     "Descript": ("Jars\n===\n\n", "[00:00:1{n}] **{w}:** {t}\n\n", ""),
     "Happy Scribe": ("", "[00:00:1{n}.250] - {w}\n{t}\n\n", ""),
+    "Rev, older": ("", "{w}: 00:1{n} {t}\n", ""),
+    "Fathom": (
+        "Jars - March 01\nVIEW RECORDING - 4 mins (No highlights): https://fathom.video/share/a\n\n---\n\n",
+        "@0:1{n} - {w}\n  {t}\n  ACTION ITEM: Buy foil - WATCH: https://fathom.video/share/a\n\n",
+        "",
+    ),
     "Fireflies": ("", "{w}: 00:1{n}\n{t}\n\n", ""),
     "Krisp": ("", "{w} | 00:1{n}\n{t}\n", ""),
     "TurboScribe": ("", "[{w}] (0:0{n} - 0:1{n})\n{t}\n\n", "(Transcribed by TurboScribe.ai. Go Unlimited.)"),
@@ -355,6 +361,11 @@ def test_a_line_that_may_hold_a_name_is_asked_about(lines, cause):
 def test_an_unknown_layout_is_never_read_as_nameless_talk(turn):
     with pytest.raises(NotATranscript, match=r"line 1.*--layout"):
         read("\n".join(turn.format(w=w, t=t) for w, t in TALK))
+
+
+def test_a_discord_name_with_a_badge_is_asked_about():
+    with pytest.raises(UnclearLayout, match="line 7"):
+        read(LAYOUTS["discord"].example + "\nQuizzer\nAPP\n — Today at 10:17 AM\nRight.")
 
 
 def test_names_without_a_mark_after_times_are_asked_about():

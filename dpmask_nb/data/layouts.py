@@ -102,7 +102,7 @@ _SPAN_IN_SECONDS = rf"\[ ?(?P<time>{_SECONDS}) ?(?:--?>|[-–,]) ?(?P<end>{_SECO
 _BRACKETED = rf"(?:[\[(#]{_SPAN}[\])#]|\{{{_SPAN}\}}(?:\s++(?P<line>\d{{2,4}})\b)?|{_SPAN_IN_SECONDS})"
 _WHEN = rf"(?:{_BRACKETED}|{_SPAN})"
 _BARE_SECONDS = r"(?P<time>\d{1,5}\.\d{1,6})\s(?P<end>\d{1,5}\.\d{1,6})"
-_BEFORE = rf"(?:{_BRACKETED}:?\s*+|(?:{_SPAN}|{_BARE_SECONDS})(?:\s++|$))(?:[-–|](?:\s++|$))?"  # a time leads the line
+_BEFORE = rf"(?:{_BRACKETED}:?\s*+|(?:@?{_SPAN}|{_BARE_SECONDS})(?:\s++|$))(?:[-–|](?:\s++|$))?"  # leads the line
 _AFTER = rf"(?:{_BRACKETED}|(?=\d\d?:\d\d:\d\d){_SPAN}(?!\S)|{_SPAN}(?=\t|\s\s))"  # or leads the text
 _ASIDE = r"\([^():]{0,60}\)|\[[^\[\]:]{0,60}\]|(?<=\w )[\[(][^\[\]()\d]{1,60}[\])]"
 _UNSURE = r"\?{1,3}(?=[:\])]|\s[\s\[(]*+\d)|(?<=\b[ST]s?)\?"  # of who it was, as in "S?"
@@ -215,6 +215,13 @@ LAYOUTS = {
             "most typists, Meet, Rev, Sonix, Descript, f4, MAXQDA, noScribe, WhisperX",
             rf"(?:{_BEFORE})?+{_NAME_AND_COLON}{_TEXT}",
             "Ana: Is it half?\n[0:09] Bo: I think so.",
+        ),
+        Layout(
+            "colon-time",
+            "inline",
+            "Rev's older exports",
+            rf"{_HAS_COLON}{_NAME}{_COLON}\s++{_SPAN}\s(?P<text>.+)",
+            "Ana: 00:03 Is it half?\nBo: 00:09 I think so.",
         ),
         Layout(
             "name-time",

@@ -269,6 +269,9 @@ def _doubts(
     lines: Sequence[Line], layout: Layout, openings: Openings, found: dict[str, Openings], first: int
 ) -> dict[int, str]:
     "The lines from `first` on that may hold a speaker's name, each with the reason."
+    if layout.kind == "message":  # Discord puts a name that has a badge on a line of its own
+        with_name = layout.match([f"Name {line.text}" if line.text[0] == "—" else "" for line in lines])
+        return {i: "has a message's time, with its sender somewhere above" for i in with_name}
     under_names = {i + 1 for i, speech in openings.items() if not speech.text}
     free = {i for i in range(first, len(lines)) if _is_free(lines, i) and not lines[i].heading}
     free -= {*openings, *under_names}

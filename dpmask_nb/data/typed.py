@@ -54,6 +54,7 @@ _STAMP = regex.compile(
     r"|transcription for \S++|page \d+ of \d+)[\])]?)"
     r"|[^:.?!]{1,80} (?:started|stopped) transcription|(?:\p{Lu}\S{0,30} ){1,4}(?:joined|left) the meeting"
     r"|(?i:(?:(?:speaker|name|text|utterance|content|time|timespan|line|turn|code)(?:\t++|$)){2,})"  # over columns
+    r"|[A-Z ]{1,20}: .{0,200} - WATCH: https://fathom\.video/\S*+"
     r"|[-=_]{4,}+|---|\*\*\*++|\* \* \*"
 )
 _FOOTER = regex.compile(
@@ -396,8 +397,7 @@ def _as_found(whole: Sequence[Line], path: Path) -> _Reading:
     if not _is_talk(lines, layout, reading.openings, reading.first):
         unnamed = [line for i, line in enumerate(lines) if i not in reading.openings]
         raise _not_a_transcript(path, unnamed or lines, "no layout finds people taking turns all through it")
-    if layout.kind != "message":
-        check_accounted_for(lines, layout, reading.openings, found, reading.first, path)
+    check_accounted_for(lines, layout, reading.openings, found, reading.first, path)
     return reading
 
 
