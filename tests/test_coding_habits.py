@@ -1,5 +1,6 @@
 """How people code: blanks, roles, placeholders, several columns, and copies of a lesson."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -199,6 +200,14 @@ def test_a_column_for_each_code_is_asked_about_and_then_read(capsys):
     assert main(["review", "model", "classA"]) == 0
 
 
+def test_columns_of_codes_are_not_taken_for_the_speaker():
+    table = pd.DataFrame(
+        {"text": CLASS["text"], "Teacher": TEACHERS["label"], "Student": CLASS["label"].mask(IS_TEACHER)}
+    )
+    turns = dp.read_turns(saved(table), label=["Teacher", "Student"])
+    assert turns["label"].equals(CLASS["label"]) and turns["speaker"].eq("").all()
+
+
 def test_facts_about_speakers_are_not_codes():
     facts = SAMPLE.drop(columns="label").assign(leads=IS_TEACHER.astype(int), treated=SAMPLE["dialogue"] == "group-1")
     assert len(dp.read_turns(saved(facts))) == len(SAMPLE)
@@ -256,3 +265,23 @@ def test_talkmoves_workbooks_need_no_flag_and_cover_the_teacher(corpora):
         covered += (is_student & turns.get("codable", True)).sum()
         students += is_student.sum()
     assert len(paths) > 25 and covered < 0.03 * students
+
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+def test_a_version_1_model_applies_the_scope_that_it_was_given():
+    index = shutil.copytree(FIXTURES / "evidence" / "model", Path("model")) / "model.json"
+    stored = json.loads(index.read_text(encoding="utf-8"))
+    stored["state"]["options"] = {"only_speakers": ["T"]}
+    index.write_text(json.dumps(stored), encoding="utf-8")
+    assert stored["version"] == 1 and dp.load_model("model").predict(CLASS).notna().equals(IS_TEACHER)
+
+
+def test_a_version_2_model_keeps_its_scope_options_and_reviews(capsys):
+    shutil.copytree(FIXTURES / "v2", ".", dirs_exist_ok=True)
+    probabilities = dp.load_model("model").predict_proba(dp.read_turns("turns.csv"))
+    pd.testing.assert_frame_equal(probabilities[20:], pd.read_csv("expected.csv", index_col=0), atol=1e-4)
+    reviewed = dp.read_turns(["turns.csv", "review.xlsx"], label="Skill", missing="NA")
+    assert reviewed["label"][reviewed["review_reason"] != ""].to_dict() == {26: "ask", 28: "tell"}
+    assert train("turns.csv") == 0 and f"from {reviewed['label'].count()} coded rows" in capsys.readouterr().out

@@ -154,12 +154,18 @@ def _stack(parts: Sequence[_Part], roles: Sequence[Mapping[str, int]]) -> pd.Dat
     return turns
 
 
+def _roles(part: _Part, reserved: Collection[str]) -> dict[str, int]:
+    "The position of each role's column. The `reserved` headers hold codes, and are not guessed to be anything else."
+    spoken_for = [i for i, header in enumerate(part.sheet.headers) if header_key(header) in reserved]
+    return find_roles(replace(part.sheet, columns=part.columns), part.wanted, [*part.blank, *spoken_for])
+
+
 def sheets_to_turns(
-    sheets: Sequence[Sheet], named: Wanted, remembered: Wanted
+    sheets: Sequence[Sheet], named: Wanted, remembered: Wanted, reserved: Collection[str] = ()
 ) -> tuple[pd.DataFrame, list[dict[str, str]]]:
     "Exactly one turn for each row of `sheets`, in order, and for each sheet the header that plays each role."
     parts = list(_parts(sheets, wanted_in(sheets, named, remembered)))
-    roles = [find_roles(replace(part.sheet, columns=part.columns), part.wanted, part.blank) for part in parts]
+    roles = [_roles(part, set(map(header_key, reserved))) for part in parts]
     found = {
         part.sheet: {role: part.sheet.headers[i] for role, i in at.items()}
         for part, at in zip(parts, roles, strict=True)

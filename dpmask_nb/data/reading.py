@@ -64,7 +64,7 @@ def _stacked(
     "One turn for each row of `sheets`, and for each sheet the header that plays each role."
     if len(options.label_columns) < 2:
         return sheets_to_turns(sheets, options.columns, remembered)
-    turns, headers = sheets_to_turns(sheets, options.columns | {"label": ""}, remembered)
+    turns, headers = sheets_to_turns(sheets, options.columns | {"label": ""}, remembered, options.label_columns)
     if columns := find_columns(turns, options.label_columns, required=bool(sheets) and not for_trained):
         turns["label"] = combine_columns(turns, columns)
     for sheet, roles in zip(sheets, headers, strict=True):

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ..data.turns import COLUMNS, is_coded
-from ..evidence.fits import fit_folds, plan_folds
+from ..evidence.fits import fit_folds, fold_predictions, plan_folds
 from ..evidence.roles import assign_roles
 from ..foundations.model import Model
 
@@ -30,11 +30,7 @@ def out_of_fold(model: Model[Any], turns: pd.DataFrame, folder: Path | None, see
         rows["dialogue"] += "/" + pd.Series(stretch).astype("str")
     rows = assign_roles(rows).assign(explained=False)
     parts = plan_folds(rows[rows["codable"].groupby(rows["dialogue"]).transform("any")], FOLDS, seed)
-    found = [
-        pd.DataFrame({key: fold[key] for key in ("predicted", "probability")}, part.held.index[part.held["codable"]])
-        for part, fold in zip(parts, fit_folds(model, parts, folder), strict=True)
-    ]
-    return pd.concat(found).sort_index()
+    return fold_predictions(parts, fit_folds(model, parts, folder)).dropna().sort_index()
 
 # %% ../../nbs/91_disputes.ipynb #2cb4e50e
 def disputed(labels: pd.Series, found: pd.DataFrame) -> pd.DataFrame:

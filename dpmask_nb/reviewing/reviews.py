@@ -23,7 +23,7 @@ from ..data.turns import as_turns, is_codable, is_coded
 from ..errors import InputError, Unavailable, log
 from ..evidence.fits import unspoilt
 from ..evidence.reporting import STAND_IN
-from ..foundations.files import PathLike, expanded, sources_of
+from ..foundations.files import PathLike, exclusive, expanded, sources_of
 from ..foundations.model import Model
 from ..models.named import build_model, load_model
 from .choosing import least_sure
@@ -115,11 +115,13 @@ def review(
     turns, _ = recall_answers(turns, model._reviewed)
     origin = Origin.of("review sheet", turns, model.labels_, shows_talk=True, **scheme_marks(model, shows_talk=True))
     check_review_output(out, origin)
-    chosen = pd.concat([_uncertain(model, turns, rows, seed), _disputed(model, turns, disputed, quick, folder, seed)])
-    if chosen.empty:
+    with exclusive(out):
+        uncertain = _uncertain(model, turns, rows, seed)
+        chosen = pd.concat([uncertain, _disputed(model, turns, disputed, quick, folder, seed)])
+        if chosen.empty:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise InputError("There is nothing to review: no uncoded row was chosen, and no code is disputed.")
+        table = review_table(turns, chosen)
+        write_review(table, _codes_to_offer(model, turns), out, origin, sources_of(turns), carried_table(turns))
         shutil.rmtree(folder, ignore_errors=True)
-        raise InputError("There is nothing to review: no uncoded row was chosen, and no code is disputed.")
-    table = review_table(turns, chosen)
-    write_review(table, _codes_to_offer(model, turns), out, origin, sources_of(turns), carried_table(turns))
-    shutil.rmtree(folder, ignore_errors=True)
     return table
