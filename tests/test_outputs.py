@@ -323,6 +323,15 @@ def test_save_follows_the_same_rule():
     assert dp.load_model("m").labels_ == fitted().labels_
 
 
+def test_a_released_model_gives_way_only_to_its_own_scheme_and_talk():
+    shutil.copytree(V1 / "joint" / "model", "m")
+    turns = dp.read_turns(V1 / "turns.csv")
+    with pytest.raises(dp.InputError, match="another scheme"):
+        fitted("second").save("m")
+    dp.make_model("hmm", progress=False).fit(turns).save("m")
+    assert dp.load_model("m").name == "hmm"
+
+
 def test_a_damaged_model_can_be_trained_anew():
     for damaged in "model.json", "seen-*", "weights-*":
         fitted().save("m")

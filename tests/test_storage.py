@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import resource
 import shutil
 import signal
 from pathlib import Path
@@ -77,6 +76,7 @@ def test_code_named_by_a_saved_model_is_not_run(folder, tmp_path):
 
 
 def test_a_save_that_runs_out_of_room_keeps_the_earlier_model(folder):
+    resource = pytest.importorskip("resource")
     model, before = dp.load_model(folder), {path.name: path.read_bytes() for path in folder.iterdir()}
     limits, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, limits[1]))

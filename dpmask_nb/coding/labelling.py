@@ -123,7 +123,8 @@ def _in_folder(
 
     outputs, start = [], 0
     for own, name in zip(by_input, _copy_names([own[0] for own in by_input], table), strict=True):
-        rows = slice(start, start := start + sum(map(len, own)))
+        rows = slice(start, start + sum(map(len, own)))
+        start = rows.stop
         origin = _origin(model, turns[rows], own, (folder / name).parent)
         path = _free_name(folder / name, origin, own[0].path, is_taken)
         taken.add(_key(path))

@@ -37,7 +37,7 @@ def objection(path: PathLike, origin: Origin | None = None) -> str | None:
         if not target.is_file():
             return "already exists, and is not a file"
         if proof := proof_of(target):
-            return origin and difference(proof, origin)
+            return difference(proof, origin) if origin else None
         if proof_for_name(target) or OPEN in target.read_bytes():
             return "has been edited since it was written"
     except (OSError, RuntimeError):  # the second is for a loop of links

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from .delimited import PREDICTED
@@ -28,7 +29,7 @@ def _times_labelled(sheets: Sequence[Sheet]) -> int:
 def _has_no_new_talk(copy: pd.DataFrame, texts: set[str]) -> bool:
     rows = copy.drop_duplicates(["dialogue", "text"])
     lengths = rows["text"].str.len()
-    is_known = [text in texts for text in rows["text"].tolist()]
+    is_known = np.array([text in texts for text in rows["text"].tolist()], dtype=bool)
     known = lengths.where(is_known, 0)
     return bool((known.groupby(rows["dialogue"]).sum() >= _SAME_TALK * lengths.groupby(rows["dialogue"]).sum()).all())
 
