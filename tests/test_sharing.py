@@ -14,10 +14,10 @@ from PIL import Image
 import dpmask_nb as dp
 from dpmask_nb.foundations.toys import toy_turns
 from dpmask_nb.models.named import ADDED
+from dpmask_nb.running.cli import main
 from dpmask_nb.running.keys import Key, open_key
 from dpmask_nb.running.plans import Plan
 from dpmask_nb.running.results import run_experiment
-from dpmask_nb.running.sweeps import run_sweep
 
 FIXTURES = Path(__file__).parent / "fixtures"
 PLUGIN = """
@@ -119,7 +119,7 @@ def test_nothing_planted_reaches_the_results_of_a_real_sweep_even_from_a_failure
     if os.name == "posix":
         assert [stat.S_IMODE(Path("results-private", n).stat().st_mode) for n in ("", "key.json")] == [0o700, 0o600]
 
-    run_sweep("grid.yaml", None, False, None, ["svm"], dry_run=False, identify=True)
+    assert main(["sweep", "grid.yaml", "--only", "svm", "--identify"]) == 0
     assert set(as_received()["fold"]) == {"Zq-noor"} and "results/tables/grid.csv" in leaks()
     dp.sweep("grid.yaml", only=["svm"])
     assert leaks() == []

@@ -158,6 +158,7 @@ def _parser() -> ArgumentParser:
     sweep.add_argument("grid", metavar="GRID", help="a YAML or TOML file")
     sweep.add_argument("--out", metavar="FOLDER", help="for the results (default: the grid's own out)")
     sweep.add_argument("--only", nargs="+", action="extend", metavar="MODEL", help="run just these of its models")
+    sweep.add_argument("--identify", action=BooleanOptionalAction, help="real names in the results, or pseudonyms")
     sweep.add_argument("--dry-run", action="store_true", help="check the grid and list what would run")
     where = sweep.add_mutually_exclusive_group()
     where.add_argument(

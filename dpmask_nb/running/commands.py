@@ -135,7 +135,7 @@ def evaluate(args: Namespace) -> None:
 def sweep(args: Namespace) -> None:
     "Run what is unfinished of a grid, and print its table."
     options = {"slurm": args.slurm, "workers": args.workers, "only": args.only, "dry_run": args.dry_run}
-    outcome = run_sweep(args.grid, args.out, **options)
+    outcome = run_sweep(args.grid, args.out, identify=args.identify, **options)
     print(outcome.table)
     outcome.check()
 

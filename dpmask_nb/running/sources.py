@@ -29,7 +29,7 @@ from ..errors import InputError, unknown
 ROLES = ("files", "val", "test")  # the options that name files
 _READING = tuple(field.name for field in fields(ReadOptions))
 _SHARE = ("seed", "keep_uncoded")
-_SEVERAL = (*ROLES, "label", "missing", "only_speakers", "except_speakers", "missing")  # the options that may be lists
+_SEVERAL = (*ROLES, "label", "missing", "only_speakers", "except_speakers")  # the options that may be lists
 
 
 class Splits(NamedTuple):
