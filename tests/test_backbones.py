@@ -1,7 +1,13 @@
 """Real tokenizers and encoders from the hub: Unigram, WordPiece and byte-level BPE."""
 
 import json
+import os
 import shutil
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 import transformers
@@ -10,9 +16,11 @@ from hypothesis import strategies as st
 
 import dpmask_nb as dp
 from dpmask_nb.data.context import Mask, Window
-from dpmask_nb.foundations.backbones import load_backbone
+from dpmask_nb.foundations.backbones import REVISIONS, load_backbone, load_tokenizer
+from dpmask_nb.foundations.coverage import is_readable
 from dpmask_nb.foundations.tokens import HIDDEN, NEW_SPEAKER, SAME_SPEAKER, WindowTokenizer, hide
 from dpmask_nb.foundations.toys import toy_turns
+from dpmask_nb.joint.sizing import PRESETS
 
 HUB = ["google/flan-t5-small", "sentence-transformers/all-MiniLM-L6-v2", "distilbert/distilroberta-base"]
 CONTROLS = ["</s>", "<s>", "<pad>", "<mask>", "<extra_id_0>", "[MASK]", "[SEP]", "[CLS]"]
@@ -89,6 +97,108 @@ def test_other_architectures_train_save_and_load(kind, quick, tmp_path):
         .predict_proba(turns)
         .equals(model.predict_proba(turns))
     )
+
+
+OTHER_SCRIPTS = [
+    "蜜蜂为什么死了",
+    "なぜミツバチは死んだの",
+    "왜 벌이 죽었나요",
+    "Я не знаю, что это такое",
+    "لماذا مات النحل",
+]
+OTHER_SCRIPTS += ["למה הדבורים מתו", "मधुमक्खियाँ क्यों मरीं", "ทำไมผึ้งถึงตาย", "Γιατί πέθαναν οι μέλισσες", "答案是 12"]
+
+
+@pytest.fixture(scope="module")
+def english():
+    return load_tokenizer(PRESETS["standard"])
+
+
+def test_the_english_vocabulary_reads_no_other_script(english):
+    assert not is_readable(english, OTHER_SCRIPTS).any()
+
+
+@given(
+    st.lists(st.sampled_from(["it's", "Bees", "a"]), min_size=1, max_size=4),
+    st.sampled_from(["王小明", "Владимир Иванович", "Łukasz Wałęsa", "محمد", "김민수", "π"]),
+    st.text(st.characters(categories=["So", "Sm", "P", "Nd", "Zs"]), max_size=8),
+)
+def test_english_with_a_foreign_name_and_any_symbols_is_readable(english, words, name, symbols):
+    assert is_readable(english, [f"{' '.join(words)} {name} {symbols}", symbols]).all()
+
+
+def test_every_backbone_that_a_model_names_is_pinned():
+    settings = [dict(dp.make_model(name).settings) for name in dp.list_models()]
+    named = {value for some in settings for key, value in some.items() if key.endswith("backbone")} - {True}
+    assert named | set(PRESETS.values()) <= REVISIONS.keys()
+
+
+@pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="needs Linux's list of mapped files")
+def test_a_backbones_file_does_not_stay_mapped(backbone, tmp_path):
+    encoder = load_backbone(str(shutil.copytree(backbone, tmp_path / "backbone")))
+    assert encoder.width and str(tmp_path) not in Path("/proc/self/maps").read_text()
+
+
+ON_A_HUB = """
+import urllib.request, os, dpmask_nb as dp
+from dpmask_nb.foundations.backbones import load_backbone
+from dpmask_nb.foundations.toys import toy_turns
+
+load_backbone("google/flan-t5-small")
+try:
+    load_backbone("toy/pickled")
+except dp.InputError as error:
+    print(error)
+dp.make_model("llama", backbone="toy/llama", rounds=1, device="cpu").fit(toy_turns(20)).save("model")
+urllib.request.urlopen(os.environ["HF_ENDPOINT"] + "/saved")
+print(dp.load_model("model", device="cpu"))
+"""
+
+
+def test_a_hub_is_asked_for_pinned_files_for_no_conversion_and_for_nothing_by_a_saved_llama(backbones, tmp_path):
+    pickled = shutil.copytree(backbones("encoder"), tmp_path / "pickled")
+    (pickled / "model.safetensors").rename(pickled / "pytorch_model.bin")
+    repositories = {
+        "google/flan-t5-small": backbones("encoder"),
+        "toy/pickled": pickled,
+        "toy/llama": backbones("llama"),
+    }
+    asked = []
+
+    class Hub(BaseHTTPRequestHandler):
+        """Serves files. It has no API, so a conversion would stop at its first request, which is to here."""
+
+        def do_GET(self):
+            asked.append(self.path)
+            name, _, rest = self.path[1:].partition("/resolve/")
+            path = Path(repositories.get(name, tmp_path / "none"), rest.partition("/")[2])
+            body = path.read_bytes() if path.is_file() else b""
+            self.send_response(200 if body or name == "saved" else 404)
+            self.send_header("X-Error-Code", "EntryNotFound")
+            self.send_header("X-Repo-Commit", REVISIONS.get(name, "0" * 40))
+            self.send_header("ETag", path.name)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body * (self.command == "GET"))
+
+        do_HEAD = do_GET
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        env = {key: value for key, value in os.environ.items() if not key.startswith(("HF_", "DISABLE_SAFETENSORS"))}
+        env |= {
+            "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}",
+            "HF_HOME": str(tmp_path / "cache"),
+            "no_proxy": "*",
+        }
+        ran = subprocess.run([sys.executable, "-c", ON_A_HUB], cwd=tmp_path, env=env, capture_output=True, text=True)
+        hub.shutdown()
+    assert "<llama, 3 codes>" in ran.stdout and asked[-1] == "/saved", ran.stderr
+    assert "Cannot load the backbone 'toy/pickled'" in ran.stdout and "safetensors" in ran.stdout
+    assert "/api/models/toy/pickled" not in asked and "/toy/pickled/resolve/main/pytorch_model.bin" not in asked
+    flan = [path for path in asked if "flan-t5-small" in path]
+    assert flan and all(REVISIONS["google/flan-t5-small"] in path for path in flan)
+    assert "%|" not in ran.stderr and "B/s" not in ran.stderr
 
 
 def test_a_backbones_own_code_and_pickles_are_refused(backbone, tmp_path):

@@ -51,6 +51,18 @@ def test_a_version_1_checkpoint_resumes_and_ends_as_the_whole_fit_did(name, fold
     pd.testing.assert_frame_equal(model.history_[expected.columns], expected, atol=1e-3)
 
 
+def test_a_model_and_a_checkpoint_of_recipe_2_keep_to_64_tokens_and_no_sliding_window(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(shutil.copytree(V1 / "joint-long-turns", tmp_path / "fit"))
+    turns, expected = dp.read_turns("turns.csv"), pd.read_csv("expected.csv", index_col=0)
+    settings = {"backbone": "backbone", "rounds": 3, "epochs": 1, "learning_rate": 0.01, "precision": "fp32"}
+    resumed = dp.make_model("default", **settings, device="cpu").fit(turns[:18], turns[18:], checkpoint="checkpoint")
+    assert "Resuming after round 2" in capsys.readouterr().err and resumed.settings.recipe == 2
+    loaded = dp.load_model("model", device="cpu")
+    for model in loaded, resumed:
+        pd.testing.assert_frame_equal(model.predict_proba(turns)[:6], expected.drop(columns="masked"), atol=1e-4)
+    assert loaded.explain(turns).table["text"][:6].tolist() == expected["masked"].tolist()
+
+
 @pytest.mark.parametrize("case", sorted(path.name for path in (V1 / "kinds").iterdir() if (path / "model").is_dir()))
 def test_a_version_1_model_of_each_other_kind_predicts_as_it_did(case):
     where = {"backbone": V1 / "kinds" / "llama-backbone"} if "llama" in case else {}

@@ -14,15 +14,18 @@ from hypothesis import strategies as st
 from torch.nn.utils import parameters_to_vector
 
 import dpmask_nb as dp
+from dpmask_nb.evidence.fits import unspoilt
 from dpmask_nb.foundations.backbones import load_backbone
 from dpmask_nb.foundations.checkpoints import Checkpoint
-from dpmask_nb.foundations.toys import toy_turns
+from dpmask_nb.foundations.toys import CUES, FILLERS, toy_backbone, toy_turns
 from dpmask_nb.joint import decoding
+from dpmask_nb.joint import tagger as network
 from dpmask_nb.joint.integers import Int8Linear, has_int8, in_int8
+from dpmask_nb.joint.long_turns import segment_batches, split_middle
 from dpmask_nb.joint.model import _encoder_of
-from dpmask_nb.joint.passages import Script, cut, pack
-from dpmask_nb.joint.sizing import JointSettings
-from dpmask_nb.joint.tagger import Tagger
+from dpmask_nb.joint.passages import Script, cut, pack, shown_tokens
+from dpmask_nb.joint.sizing import PRESETS, JointSettings
+from dpmask_nb.joint.tagger import Tagger, takes_bias
 from dpmask_nb.masking.text_to_text import FlanSettings
 
 pytestmark = pytest.mark.training
@@ -197,9 +200,79 @@ def test_the_methods_paragraph_names_no_setting_that_was_left_open(quick, tmp_pa
     assert f"(backbone {quick['backbone']}, seed 0)" in found.methods
 
 
-def test_an_explanation_shows_only_the_words_that_were_read(model):
+def long_turns(rows, words, seed):
+    """Turns of fillers, with the one word that settles the code somewhere in the middle third."""
+    rng, turns = np.random.default_rng(seed), toy_turns(rows, seed=seed)
+    labels, texts = rng.permutation(np.resize([*CUES], rows)), rng.choice(FILLERS, (rows, words))
+    texts[np.arange(rows), rng.integers(words // 3, 2 * words // 3, rows)] = [CUES[label][0] for label in labels]
+    return turns.assign(text=[*map(" ".join, texts)], label=labels)
+
+
+@pytest.fixture(scope="module")
+def long_model(quick):
+    settings = quick | {"rounds": 2, "batch_size": 6, "dropout": 0}
+    return dp.make_model("default", **settings).fit(long_turns(24, 250, seed=0), long_turns(3, 250, seed=1))
+
+
+@pytest.mark.parametrize(("rows", "words"), [(18, 250), (6, 3000)])
+def test_a_cue_in_the_middle_of_a_long_turn_is_learned_and_found(rows, words, long_model):
+    assert accuracy(long_model, long_turns(rows, words, seed=2)) > 0.9
+
+
+def test_an_explanation_of_a_long_turn_has_every_word_and_spares_the_cue(long_model):
+    turns = long_turns(6, 700, seed=3)
+    table = long_model.explain(turns).table
+    assert table["text"].str.replace("[⟦⟧]", "", regex=True).tolist() == turns["text"].tolist()
+    assert all("⟦" in text[len(text) // 3 : -len(text) // 3] for text in table["text"])
+    assert all(f" {CUES[label][0]} " in text for label, text in zip(turns["label"], table["text"], strict=True))
+
+
+def test_a_long_turn_is_coded_the_same_alone_and_after_saving(long_model, tmp_path, device):
+    turns = pd.concat([long_turns(1, words, words).assign(dialogue=words) for words in (64, 65, 70, 300, 1300)])
+    long_model.save(tmp_path)
+    loaded = dp.load_model(tmp_path, device=device)
+    alone = pd.concat(loaded.predict_proba(turns[at : at + 1]) for at in range(len(turns)))
+    pd.testing.assert_frame_equal(alone, long_model.predict_proba(turns), atol=1e-5)
+
+
+@given(st.integers(0, 700), st.none() | st.integers(8, 400), st.floats(0, 0.9))
+def test_each_token_is_in_the_passage_or_owned_by_one_segment(tokenizer, words, max_tokens, rate):
+    rng = np.random.default_rng(words)
+    script = Script(TEST[:1].assign(text=" ".join(rng.choice(FILLERS, words))), tokenizer, max_tokens)
+    hidden = {0: rng.random(words) < rate}
+    shown, segments = shown_tokens(script, 0, hidden), list(split_middle(script, 0, hidden))
+    assert len(shown.ids) == min(1 + words, max_tokens or 1 + words) and shown.in_passage.sum() <= 64
+    owned = [id for segment in segments for id in segment.ids[segment.positions >= 0]]
+    assert owned == shown.ids[~shown.in_passage].tolist() and all(len(segment.ids) <= 232 for segment in segments)
+
+
+def gradients_and_memory(tagger, words):
+    """The gradients of a long row's score, and the bytes that were kept for the backward pass."""
+    script, kept, cpu = Script(long_turns(1, words, seed=0), tagger.encoder.tokenizer), [], torch.device("cpu")
+    torch.manual_seed(0)
+    with torch.autograd.graph.saved_tensors_hooks(lambda tensor: kept.append(tensor.nbytes) or tensor, lambda t: t):
+        score = tagger(pack(script, [[0]], cpu), segment_batches(script, [0], cpu))[0, 0, 0]
+    return parameters_to_vector(
+        torch.autograd.grad(score, [*tagger.encoder.transformer.encoder.block.parameters()])
+    ), sum(kept)
+
+
+def test_training_on_a_long_turn_keeps_little_and_gets_the_same_gradients(backbone, monkeypatch):
+    tagger = Tagger(load_backbone(backbone), 3).train()
+    for layer in tagger.head, tagger.token_head:
+        torch.nn.init.normal_(layer.weight)
+    (gradients, kept), (_, kept_of_longer) = (gradients_and_memory(tagger, words) for words in (1200, 3600))
+    monkeypatch.setattr(network, "checkpoint", lambda function, *inputs, **options: function(*inputs))
+    expected, kept_without = gradients_and_memory(tagger, 1200)
+    torch.testing.assert_close(gradients, expected)
+    assert kept_of_longer < 1.1 * kept < kept_without / 10
+
+
+def test_max_tokens_limits_a_turn_and_an_explanation_shows_only_the_words_that_were_read(quick):
+    model = dp.make_model("default", **quick | {"rounds": 1, "max_tokens": 64}).fit(TRAIN[:40], VAL[:5])
     turns = TEST[:2].assign(text=["bees " * 50 + "hive " * 50 + "honey " * 20, "the queen"])
     windows, chances = model._masks(turns)
+    assert model.name == "joint"
     assert windows[1].words == ["bees"] * 40 + ["hive"] * 3 + ["honey"] * 20 + ["the", "queen"]
     assert len(chances[1]) == 65 and (chances[1] > 0).all()
 
@@ -211,10 +284,10 @@ def test_the_default_refuses_a_setting_of_dp_ft5_and_names_that_model(setting):
         dp.make_model("default", **{setting: value})
 
 
-def other_backbone(kind, backbone, folder, width=16):
+def other_backbone(kind, backbone, folder, width=16, **more):
     shutil.copytree(backbone, folder)
     shape = {"hidden_size": width, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": width}
-    config = transformers.AutoConfig.for_model(kind, vocab_size=64, pad_token_id=0, **shape)
+    config = transformers.AutoConfig.for_model(kind, vocab_size=64, pad_token_id=0, **shape, **more)
     torch.manual_seed(0)
     transformers.AutoModel.from_config(config).save_pretrained(folder)
     return {"backbone": folder, "rounds": 1, "epochs": 1}
@@ -234,6 +307,91 @@ def test_another_architecture_saves_and_never_looks_ahead_or_says_that_it_must(k
     else:
         so_far = live.fit(turns, VAL[:5]).predict_proba(turns[:4])
         pd.testing.assert_frame_equal(so_far, live.predict_proba(turns)[:4], atol=1e-5)
+
+
+OWN_MASKS = {  # for each architecture, its local attention, and whether it can take the bias as well
+    "modernbert": ({"local_attention": 8}, True),
+    "gpt_neo": ({"attention_types": [[["global", "local"], 1]], "num_layers": 2, "window_size": 8}, True),
+    "longformer": ({"attention_window": 8}, False),
+    "mistral": ({"sliding_window": 8, "num_key_value_heads": 2}, False),
+    "gpt2": ({}, False),
+}
+
+
+@pytest.mark.parametrize("kind", OWN_MASKS)
+@torch.no_grad()
+def test_a_backbone_keeps_its_own_local_or_causal_mask(kind, backbone, tmp_path):
+    own_mask, can_be_biased = OWN_MASKS[kind]
+    other_backbone(kind, backbone, tmp_path / kind, initializer_range=0.3, **own_mask)
+    encoder = load_backbone(str(tmp_path / kind), 128)
+    assert takes_bias(encoder, 128) == can_be_biased
+    tagger = Tagger(encoder, 3, steered=can_be_biased).eval()
+    batch = pack(Script(TEST[:9], encoder.tokenizer), [[*range(9)], [0, 1, 2]], torch.device("cpu"))
+    batch, present = batch._replace(ids=batch.ids.abs()), batch.places >= -1  # the library has no marks
+    theirs = transformers.AutoModel.from_pretrained(tmp_path / kind)(batch.ids, attention_mask=present.long())[0]
+    if can_be_biased:
+        assert not torch.allclose(tagger.states(batch)[present], theirs[present], atol=0.01)
+        tagger.nearness.weight.zero_()
+    torch.testing.assert_close(tagger.states(batch)[present], theirs[present], atol=1e-4, rtol=0)
+
+
+CHINESE = {"ask": "为什么 蜜蜂", "tell": "看见 蜜蜂", "urge": "快点 蜜蜂"}
+
+
+def with_chinese(turns, every):
+    return turns.assign(text=turns["text"].mask(turns.index % every == 0, turns["label"].map(CHINESE)))
+
+
+@pytest.fixture
+def unnamed(quick, tmp_path, monkeypatch):
+    """Settings that name no backbone, where the standard and multilingual presets are toys."""
+    monkeypatch.setitem(PRESETS, "standard", quick["backbone"])
+    monkeypatch.setitem(PRESETS, "multilingual", toy_backbone([*TRAIN["text"], *CHINESE.values()], tmp_path / "both"))
+    return {key: value for key, value in quick.items() if key != "backbone"} | {"rounds": 2, "epochs": 1}
+
+
+@pytest.mark.parametrize(("every", "preset"), [(1, "multilingual"), (10, "multilingual"), (100, "standard")])
+def test_training_picks_a_backbone_that_can_read_the_rows(every, preset, unnamed, tmp_path, caplog):
+    turns = with_chinese(TRAIN[:100], every)
+    dp.make_model("default", **unnamed).fit(turns).save(tmp_path / "model")
+    assert ("so training uses" in caplog.text) == (preset == "multilingual") != ("cannot read 1 of" in caplog.text)
+    model = dp.load_model(tmp_path / "model")
+    assert (model.settings.preset, model.settings.backbone) == (preset, PRESETS[preset])
+    assert model.predict(turns).isna().sum() == (preset == "standard")
+
+
+@pytest.mark.parametrize("naming", ["preset", "backbone", "start_from"])
+def test_a_named_backbone_is_kept_with_a_notice_or_refused(naming, unnamed, model, tmp_path, caplog):
+    model.save(source := tmp_path / "source")
+    named = {naming: {"preset": "standard", "backbone": PRESETS["standard"], "start_from": source}[naming]}
+    turns = with_chinese(TRAIN[:40], 2)
+    kept = dp.make_model("default", **unnamed, **named).fit(turns, VAL[:5])
+    assert "cannot read 20 of these 40 rows" in caplog.text and kept.explain(turns).table.index.tolist() == [
+        *range(1, 40, 2)
+    ]
+    assert kept.settings.identity() != dp.make_model("default", **unnamed).settings.identity()
+    with pytest.raises(dp.InputError, match="cannot read 100%"):
+        dp.make_model("default", **unnamed, **named).fit(with_chinese(turns, 1))
+
+
+def test_every_fold_takes_the_backbone_that_suits_all_the_rows(unnamed):
+    turns = pd.concat([with_chinese(TRAIN[:10], 1), TRAIN[10:60]])
+    for_folds, _ = unspoilt(dp.make_model("default", **unnamed), turns)
+    assert for_folds.fit(turns[10:]).settings.backbone == PRESETS["multilingual"]
+
+
+def test_a_fit_that_picked_its_backbone_resumes_and_picks_anew_for_other_rows(unnamed, tmp_path, monkeypatch, capsys):
+    model, turns, write = (
+        dp.make_model("default", **unnamed | {"progress": True}),
+        with_chinese(TRAIN[:40], 2),
+        Checkpoint.write,
+    )
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Checkpoint, "write", lambda self, bundle: write(self, bundle) or 1 / 0)
+        model.fit(turns, checkpoint=tmp_path / "checkpoint")
+    model.fit(turns, checkpoint=tmp_path / "checkpoint")
+    assert "Resuming after round 1" in capsys.readouterr().err
+    assert model.fit(TRAIN[:40]).settings.backbone == PRESETS["standard"]
 
 
 needs_int8 = pytest.mark.skipif(not has_int8(torch.device("cpu")), reason="this CPU predicts in floats")

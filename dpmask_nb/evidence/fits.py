@@ -77,8 +77,11 @@ def untrained(model: Model[Any], **changes: Any) -> Model[Any]:
 
 def unspoilt(model: Model[Any], turns: pd.DataFrame) -> tuple[Model[Any], str]:
     "The model that folds over `turns` should be like, and a notice if that is not `model`."
-    if not (isinstance(model, JointModel) and (place := model.settings.start_from)):
+    if not isinstance(model, JointModel):
         return model, ""
+    alike = untrained(model, **model.settings_for_folds(turns))
+    if not (place := model.settings.start_from):
+        return alike, ""
     try:
         source = load_model(place, device="cpu", progress=False)
     except InputError:
@@ -87,11 +90,11 @@ def unspoilt(model: Model[Any], turns: pd.DataFrame) -> tuple[Model[Any], str]:
         why, origin = "cannot be opened now", model._origin
     else:
         if source._seen is not None and not source._learned_from(turns):
-            return model, ""
+            return alike, ""
         why = "learned from some of these dialogues" if source._seen else "does not record what it learned from"
         origin = model._origin or origin_of(source)
     notice = f"The folds did not start from {Path(place).name}, which {why}. So they may score below your model."
-    return untrained(model, start_from=None, backbone=origin or model.settings.backbone), notice
+    return untrained(alike, start_from=None, backbone=origin or alike.settings.backbone), notice
 
 # %% ../../nbs/85_fits.ipynb #a6d075e9
 @contextmanager

@@ -63,6 +63,10 @@ class Settings(BaseModel):
         unset = {key: was for key, was in self._were().items() if key not in self.model_fields_set}
         return {key: was for key, was in unset.items() if was != getattr(self, key)}
 
+    def earlier_defaults(self) -> list[dict[str, Any]]:
+        "For each earlier release whose defaults differ, the values that undo the changes, latest first."
+        return [self.earlier()] if self.earlier() else []
+
     @classmethod
     def checked(cls, values: dict[str, Any]) -> Self:
         "The settings with these `values`, or a message about the first that is wrong."
@@ -183,7 +187,7 @@ class Model(ABC, Generic[S]):
     def _checkpoint(self, folder: PathLike | None, train: pd.DataFrame, val: pd.DataFrame) -> Checkpoint:
         "This fit's checkpoint. If an earlier release began the fit, it goes on with that release's defaults."
         ours = Checkpoint(folder, _fingerprint(self.name, self.settings, train, val), self._sources)
-        if folder and (changes := self.settings.earlier()) and not ours.begun():
+        for changes in self.settings.earlier_defaults() if folder and not ours.begun() else []:
             earlier = self.settings.model_copy(update=changes)
             theirs = Checkpoint(folder, _fingerprint(self.name, earlier, train, val), self._sources)
             if begun := theirs.begun():

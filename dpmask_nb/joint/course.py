@@ -22,6 +22,7 @@ from ..foundations.storage import Tensors
 from ..foundations.training import Round, Rows, SplittingTrainer
 from .credit import draw, mask_chances, reflect, some_of
 from .decoding import Reading
+from .long_turns import segment_batches
 from .passages import Flags, Numbers, Script, cut, pack
 from .sizing import PASSAGE, REFLECTED, JointSettings, size_for, usual_rate
 from .tagger import Tagger
@@ -47,12 +48,14 @@ class Lesson:
 
 # %% ../../nbs/47f_course.ipynb #52c42293
 _LEAST_RATES = {"head": 1e-3, "pooling": 1e-3, "chain": 5e-3, "nearness": 5e-3, "cues": 5e-3}
+_TOKEN_HEAD_STEP = 8  # about the most that an update moves a token's score, which must rise above thousands of others
 
 
 def trainer_for(tagger: Tagger, settings: JointSettings, runtime: Runtime) -> SplittingTrainer[Tagger]:
     rate = settings.learning_rate or usual_rate(tagger.encoder.transformer.config)
+    least = _LEAST_RATES | {"token_head": _TOKEN_HEAD_STEP / tagger.encoder.width}
     return SplittingTrainer(
-        "tagger", tagger, rate, 1, runtime, pace=lambda name: max(_LEAST_RATES.get(name.split(".")[0], 0) / rate, 1)
+        "tagger", tagger, rate, 1, runtime, pace=lambda name: max(least.get(name.split(".")[0], 0) / rate, 1)
     )
 
 
@@ -77,7 +80,9 @@ def teach(
         counts[:] += sum(mask.sum() for mask in hidden.values()), sum(map(len, chances.values()))
         targets = pad_sequence([lesson.targets[rows] for rows in some], batch_first=True, padding_value=none)
         new = pad_sequence([new_speaker[rows] for rows in some], batch_first=True)
-        scores, lengths = tagger(pack(script, some, device, hidden)), torch.tensor([*map(len, some)])
+        middles = segment_batches(script, [row for rows in some for row in rows], device, hidden)
+        scores = tagger(pack(script, some, device, hidden), middles)
+        lengths = torch.tensor([*map(len, some)])
         return tagger.chain.loss(scores.cpu(), targets, new, lengths) / (each * trainer.batch_size)
 
     loss = trainer.train([int(script.lengths[rows].sum()) for rows in passages], loss_of, round, seconds)
@@ -113,9 +118,9 @@ class Course:
         return math.ceil(min(rows, each_minute * (self.settings.minutes or rows)))
 
     def reflect(self, wanted: Flags, labels: Numbers, rng: np.random.Generator) -> None:
-        reflect(
-            self.reading, some_of(wanted, self.affordable(REFLECTED, 100), rng), labels, self.settings.mask_rate, rng
-        )
+        costs = -(-self.reading.script.whole_lengths // PASSAGE)
+        some = some_of(wanted, self.affordable(REFLECTED, 100), rng, costs)
+        reflect(self.reading, some, labels, self.settings.mask_rate, rng)
 
     def choose_masks(self, rng: np.random.Generator) -> None:
         "Before any training, settle the chances of hiding the coded rows' words."

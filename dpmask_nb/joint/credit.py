@@ -58,15 +58,10 @@ class Judge:
 # %% ../../nbs/47d_credit.ipynb #d5e229c8
 def word_states(reading: Reading, wanted: Flags) -> Iterator[tuple[int, Tensor]]:
     "Each wanted row, with its words' states as (words, width). A word that was cut out has zeros."
-    for passages, batch, states in reading.states(wanted):
-        for (rows, own), places, line in zip(passages, batch.places.cpu(), states.cpu(), strict=True):
-            for place in range(own.start, own.stop):
-                if wanted[row := rows[place]]:
-                    words, count = reading.script.words(row)
-                    sums = torch.zeros(count + 1, line.shape[1]).index_add_(
-                        0, torch.tensor(words + 1), line[places == place]
-                    )
-                    yield row, normalised(sums[1:])
+    for row, states in reading.token_states(wanted):
+        words, count = reading.script.words(row)
+        sums = torch.zeros(count + 1, states.shape[1]).index_add_(0, torch.tensor(words + 1), states)
+        yield row, normalised(sums[1:])
 
 
 def _chances(masker: nn.Linear, states: Tensor) -> Chances:
@@ -96,17 +91,18 @@ def _consolidate(masker: nn.Linear, states: dict[int, Tensor], memory: Memory, r
         weight /= (words @ weight).std().clamp(min=1e-9)
         logits = words @ weight
     biases = torch.linspace(-8, 8, 321) - logits.mean()
-    masker.weight[0], masker.bias[0] = (
-        weight,
-        min(biases, key=lambda b: abs(float((logits + b).sigmoid().mean()) - rate)),
-    )
+    bias = min(biases, key=lambda b: abs(float((logits + b).sigmoid().mean()) - rate))
+    masker.weight[0] = weight.float().to(masker.weight.device)  # cast first: MPS has no float64
+    masker.bias[0] = float(bias)
 
 
-def some_of(flags: Flags, most: int, rng: np.random.Generator) -> Flags:
-    "At most `most` of the flagged rows, in blocks of neighbours, which are cheaper to read."
+def some_of(flags: Flags, most: int, rng: np.random.Generator, costs: Numbers | None = None) -> Flags:
+    "At most `most` of the flagged rows, in blocks of neighbours, which are cheaper to read. `costs` weigh them."
     rows = np.flatnonzero(flags)
     blocks = np.array_split(rows, max(math.ceil(len(rows) / 32), 1))
-    return np.isin(np.arange(len(flags)), np.concatenate([blocks[i] for i in rng.permutation(len(blocks))])[:most])
+    shuffled = np.concatenate([blocks[i] for i in rng.permutation(len(blocks))])
+    counts = np.ones(len(shuffled)) if costs is None else costs[shuffled]
+    return np.isin(np.arange(len(flags)), shuffled[counts.cumsum() - counts < most])
 
 
 def reflect(reading: Reading, wanted: Flags, labels: Numbers, rate: float, rng: np.random.Generator) -> None:
@@ -114,7 +110,7 @@ def reflect(reading: Reading, wanted: Flags, labels: Numbers, rate: float, rng: 
     tagger, rows, states = reading.tagger, np.flatnonzero(wanted), dict(word_states(reading, wanted))
 
     def vectors(masks: Hidden) -> Tensor:
-        return reading.rows(wanted, nn.Identity(), tagger.encoder.width, masks)[rows]
+        return reading.rows(wanted, nn.Identity(), tagger.encoder.width + tagger.chain.num_labels, masks)[rows]
 
     judge = Judge(plain := vectors({}), torch.tensor(labels[rows]), tagger.chain.num_labels)
     memory: Memory = []

@@ -11,14 +11,16 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import Field, field_validator, model_validator
 
+from ..foundations.coverage import MULTILINGUAL
 from ..foundations.model import Settings
+from .passages import LONGEST
 
 # %% ../../nbs/47e_sizing.ipynb #6bfb26e6
 PRESETS = {
     "fast": "sentence-transformers/all-MiniLM-L6-v2",
     "standard": "google/flan-t5-small",
     "best": "google/flan-t5-base",
-    "multilingual": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    "multilingual": MULTILINGUAL,
 }
 
 
@@ -30,6 +32,17 @@ class JointSettings(Settings):
     )
     backbone: str = Field(
         PRESETS["standard"], description="An encoder on the hub or in a folder, in place of the preset's"
+    )
+    pick_backbone: bool = Field(
+        True,
+        exclude=True,  # a fitted model records what was picked
+        description="Use the multilingual preset if the text needs it. False if you give a preset or a backbone",
+    )
+    max_tokens: int | None = Field(
+        None,
+        ge=8,
+        description="A longer turn loses its middle, which saves time. None: read each turn whole",
+        json_schema_extra={"was": None},
     )
     start_from: str | None = Field(None, description="The folder of any saved model, to start from what it has learned")
     minutes: float | None = Field(None, gt=0, description="A budget for training, which shortens its rounds if it must")
@@ -56,10 +69,10 @@ class JointSettings(Settings):
     learning_rate: float | None = Field(None, gt=0, description="AdamW's peak. None: by the backbone")
     dropout: float = Field(0.1, ge=0, lt=1, description="For the backbone's dropout layers")
     recipe: int = Field(
-        2,
+        3,
         ge=1,
-        le=2,
-        description="1 is the earlier one, with no cues and with plain means",
+        le=3,
+        description="2 reads only 64 tokens of a turn. 1 also has no cues, and plain means",
         json_schema_extra={"was": 1},
     )
 
@@ -74,7 +87,31 @@ class JointSettings(Settings):
     @classmethod
     def _implied(cls, values: dict[str, Any]) -> dict[str, Any]:
         backbone = PRESETS.get(str(values.get("preset")), PRESETS["standard"])
-        return {"backbone": backbone, "masking": "dual-process" if "mask_rate" in values else "none"} | values
+        masking = "dual-process" if "mask_rate" in values else "none"
+        named = "backbone" in values or "preset" in values
+        return {"backbone": backbone, "pick_backbone": not named, "masking": masking} | values
+
+    @property
+    def picks_backbone(self) -> bool:
+        "Whether training chooses between the standard and the multilingual preset."
+        return (
+            self.pick_backbone and self.recipe > 2 and self.backbone in (PRESETS["standard"], PRESETS["multilingual"])
+        )
+
+    @property
+    def row_tokens(self) -> int | None:
+        "The most tokens that are read of a turn."
+        return self.max_tokens or (None if self.recipe > 2 else LONGEST)
+
+    def identity(self) -> dict[str, Any]:
+        "What was picked follows from the rows, so it is left out. A fit that may not pick is another fit."
+        if self.picks_backbone:
+            return super().identity() | {"preset": "standard", "backbone": PRESETS["standard"]}
+        insists = self.recipe > 2 and self.backbone == PRESETS["standard"]
+        return super().identity() | ({"pick_backbone": False} if insists else {})
+
+    def earlier_defaults(self) -> list[dict[str, Any]]:
+        return [{"recipe": 2}, {"recipe": 1}] if self.earlier() else []
 
 # %% ../../nbs/47e_sizing.ipynb #bb9f95db
 PASSAGE = 96  # tokens

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from ..errors import InputError, Unavailable, log, unknown
+from ..errors import InputError, Unavailable, unknown
 from ..foundations.devices import pick_device
 from ..foundations.files import PathLike
 from ..foundations.model import Model, Settings
@@ -91,7 +91,7 @@ def _refuse_settings_of_dp_ft5(settings: Collection[str]) -> None:
     for key in settings:
         if key in FlanSettings.model_fields and key not in JointSettings.model_fields:
             raise InputError(
-                f"{key} is a setting of dp-ft5, and not of the default, {DEFAULT}, which reads each turn whole among "
+                f"{key} is a setting of dp-ft5, and not of the default, {DEFAULT}, which reads each turn among "
                 'its neighbours. Leave it out, or name that model: make_model("dp-ft5"), or --model dp-ft5.'
             )
 
