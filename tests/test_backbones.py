@@ -1,5 +1,6 @@
 """Real tokenizers and encoders from the hub: Unigram, WordPiece and byte-level BPE."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -176,7 +177,7 @@ def test_a_hub_is_asked_for_pinned_files_for_no_conversion_and_for_nothing_by_a_
             self.send_response(200 if body or name == "saved" else 404)
             self.send_header("X-Error-Code", "EntryNotFound")
             self.send_header("X-Repo-Commit", REVISIONS.get(name, "0" * 40))
-            self.send_header("ETag", path.name)
+            self.send_header("ETag", hashlib.sha256(body).hexdigest())
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             self.wfile.write(body * (self.command == "GET"))
