@@ -302,6 +302,7 @@ def test_workbook_values_read_as_people_type_them():
         "007": "007",
         " NA ": " NA ",
         "FALSE": False,
+        "0": 0,
         "2024-03-01": date(2024, 3, 1),
         "2024-03-01 09:30:00": datetime(2024, 3, 1, 9, 30),
         "00:01:02.5": time(0, 1, 2, 500_000),

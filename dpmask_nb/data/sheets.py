@@ -95,8 +95,10 @@ def _real(path: Path) -> Path:
 
 def _walk(folder: Path, suffixes: Collection[str], passed: set[Path]) -> Iterator[tuple[Path, bool]]:
     "What `folder` holds, and whether to read each. The real paths in `passed` are left out, which ends any loop."
-    passed.add(_real(folder))
-    shown = [path for path in folder.iterdir() if not path.name.startswith(_HIDDEN) and _real(path) not in passed]
+    real_folder = _real(folder)
+    passed.add(real_folder)
+    shown = [path for path in folder.iterdir() if not path.name.startswith(_HIDDEN)]
+    shown = [path for path in shown if (_real(path) if path.is_symlink() else real_folder / path.name) not in passed]
     folders = [path for path in shown if path.is_dir() and not any(path.glob("*.safetensors"))]
     files = {path for path in shown if path.suffix.lower() in suffixes and not path.is_dir()}
     paperwork = {path for path in files if _PAPERWORK.search(path.stem)}

@@ -192,11 +192,11 @@ _TOTAL = re.compile(r"(grand )?(totals?|sum|count):?", re.IGNORECASE)
 _UNIT = re.compile(r"-+|\(.{1,12}\)|\[.{1,12}\]|(hh?:)?mm?:ss")
 
 
-def _margins(header: Row, body: Mapping[int, Row], text: str | None) -> list[int]:
+def _margins(header: Row, body: dict[int, Row], text: str | None) -> list[int]:
     "The numbers of a first row that gives units, and of a last row that gives totals or closes a Markdown block."
     if len(body) < 2 or len(header) < 2:
         return []
-    first, last = min(body), max(body)
+    first, last = next(iter(body)), next(reversed(body))
     units, (word, *totals) = ([cell.strip() for cell in body[n] if cell.strip()] for n in (first, last))
     said = [i for i, name in enumerate(header) if has_text([name]) or has_text([name], text)]
     is_units = all(map(_UNIT.fullmatch, units)) and said and set(said).isdisjoint(filled_columns(body[first]))

@@ -88,10 +88,19 @@ def parse_workbook(path: Path, worksheet: str | None = None) -> Parsed:
     return Parsed(data, pages, hidden, signs > 0)
 
 # %% ../../nbs/01c_workbooks.ipynb #97427688
+def _spelt_column(cells: Sequence[Any]) -> Iterable[str]:
+    "`cells` as text. Equal cells share one string, which saves memory, and time whenever they are compared."
+    kinds = set(map(type, cells))
+    if bool in kinds:  # as a key, TRUE is 1
+        return map(_spell, cells)
+    distinct = set(cells)
+    spellings = dict(zip(distinct, distinct if kinds == {str} else map(_spell, distinct), strict=True))
+    return map(spellings.__getitem__, cells)
+
+
 def _spelt(rows: Iterable[Sequence[Any]]) -> Iterator[Row]:
-    "`rows` as text. Column by column is quicker, since most columns are text already."
-    columns = zip(*rows, strict=True)
-    return zip(*(cells if set(map(type, cells)) == {str} else map(_spell, cells) for cells in columns), strict=True)
+    "`rows` as text. Column by column is quicker, since a column's values recur."
+    return zip(*map(_spelt_column, zip(*rows, strict=True)), strict=True)
 
 
 def workbook_sheets(book: Parsed, path: Path, text: str | None = None) -> list[Sheet]:
