@@ -152,11 +152,10 @@ def test_training_again_keeps_the_options_for_reading(capsys):
 
 
 def test_an_inferred_scope_grows_with_a_new_teacher_and_outlives_its_evidence():
-    assert train(saved(TEACHERS[:300])) == 0
-    assert train(saved(TEACHERS[:300].dropna())) == 0 and predicted(saved(CLASS, "new.csv")).notna().equals(IS_TEACHER)
-    renamed = TEACHERS.assign(
-        speaker=TEACHERS["speaker"].mask(IS_TEACHER & (CLASS["dialogue"] == "group-4"), "Ms. Lee")
-    )
+    lessons = TEACHERS.assign(text=TEACHERS["text"].where(IS_TEACHER, "Okay"))
+    assert train(saved(lessons[:300])) == 0
+    assert train(saved(lessons[:300].dropna())) == 0 and predicted(saved(CLASS, "new.csv")).notna().equals(IS_TEACHER)
+    renamed = lessons.assign(speaker=TEACHERS["speaker"].mask(IS_TEACHER & (CLASS["dialogue"] == "group-4"), "Ms. Lee"))
     assert train(saved(renamed)) == 0 and predicted("lesson.csv").notna().equals(IS_TEACHER)
 
 

@@ -28,7 +28,7 @@ def _marks(state: Mapping[str, Any]) -> dict[str, Collection[str]]:
     speakers = [*state.get("scope", {}).get("only", ()), *state.get("options", {}).get("only_speakers", ())]
     return {
         "column_of_codes": {header_key(column)} if column else LABEL_KEYS,
-        "set_of_speakers": {name.casefold() for name in speakers},
+        "set_of_speakers": {name.casefold() for name in speakers} - {"*"},  # a scheme may be widened to everyone
     }
 
 
