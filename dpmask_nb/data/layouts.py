@@ -92,7 +92,7 @@ class Layout:
             speaker = speaker[1:-1].strip()
         text = f"{groups.pop('text', '')} {match.string[match.end() :]}".strip()  # what is left over is not lost
         reader = _read_time_of_day if self.kind == "message" or "date" in groups else read_time
-        times = {name: reader(groups[name]) for name in ("time", "end") if name in groups}
+        times: dict[str, int | None] = {name: reader(groups[name]) for name in groups.keys() & {"time", "end"}}
         others = {name: value for name, value in groups.items() if times.get(name) is None}
         return Speech(speaker, text, times.get("time"), times.get("end"), others)
 

@@ -271,11 +271,11 @@ def _doubts(
     "The lines from `first` on that may hold a speaker's name, each with the reason."
     if layout.kind == "message":  # Discord puts a name that has a badge on a line of its own
         with_name = layout.match([f"Name {line.text}" if line.text[0] == "—" else "" for line in lines])
-        return {i: "has a message's time, with its sender somewhere above" for i in with_name}
+        return dict.fromkeys(with_name, "has a message's time, with its sender somewhere above")
     under_names = {i + 1 for i, speech in openings.items() if not speech.text}
     free = {i for i in range(first, len(lines)) if _is_free(lines, i) and not lines[i].heading}
     free -= {*openings, *under_names}
-    doubts = {}
+    doubts: dict[int, str] = {}
     for name, rival in found.items():
         unused = {i: s for i, s in rival.items() if i in free and len(s.speaker) > 1 and is_proper(s.speaker)}
         counts = speakers_of(unused)

@@ -114,7 +114,9 @@ def _unnumbered(lines: Sequence[Line]) -> tuple[list[Line], dict[str, str]]:
     every_line = 2 * in_order >= len(lines) > 3 and (not turns or any(turns))
     if not every_line and 2 * sum(bool(match and match[2]) for match in turns) <= len(turns):
         return list(lines), {}
-    bare, numbers, last = [], {}, 0
+    bare: list[Line] = []
+    numbers: dict[str, str] = {}
+    last = 0
     for line, match in zip(lines, matches, strict=True):
         follows = match is not None and int(match[1]) in (last + 1, 1 if every_line else last + 1)
         if match and match[2] and (follows or opens(match[2]) or (every_line and not numbers)):

@@ -38,7 +38,7 @@ def _linked(archive: zipfile.ZipFile, part: str, path: Path) -> dict[str, str]:
     "The parts that `part` uses, by their kinds."
     folder, name = posixpath.split(part)
     listing = posixpath.join(folder, "_rels", f"{name}.rels")
-    links = _part(archive, listing, path) if listing in archive.namelist() else []
+    links = list(_part(archive, listing, path)) if listing in archive.namelist() else []
     targets = {link.get("Type", "").rpartition("/")[2]: link.get("Target", "") for link in links}
     return {kind: posixpath.normpath(posixpath.join("/", folder, target))[1:] for kind, target in targets.items()}
 
