@@ -10,7 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from .delimited import PREDICTED
+from .delimited import PREDICTED, has_predictions
 from .guesses import FEW_ROWS, Guess, guess_dialogue, guess_speaker, guess_text
 from .sheets import SHEET_SUFFIXES
 from .tables import Sheet, has_header, has_text, header_key, is_letter
@@ -137,7 +137,7 @@ def find_roles(sheet: Sheet, wanted: Wanted, blank: Collection[int] = ()) -> dic
             roles[role] = guess.columns[0]
         elif role == "text":
             raise _no_text(sheet)
-    if not sheet.has_header and not wanted["text"]:
+    if not (sheet.has_header or wanted["text"] or has_predictions(sheet.headers)):
         taken = ", ".join(f"{sheet.headers[i]} as the {role}" for role, i in roles.items())
         log.warning(f"{sheet} has no header row. Took column {taken}. To choose, give letters, as in --label C.")
     return roles
