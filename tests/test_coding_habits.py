@@ -225,7 +225,7 @@ def test_no_repeated_flag_is_silently_the_last(capsys):
 def test_two_coders_copies_are_one_lesson(capsys):
     assert train("coders") == 0 and "from 10 coded rows" in capsys.readouterr().out
     turns, (ana, ben) = dp.read_turns("coders"), (pd.read_csv(f"coders/mon_{n}.csv") for n in ("ana", "ben"))
-    assert turns["label"].dropna().tolist() == ana["Code"].tolist()
+    assert turns["label"][turns["codable"]].tolist() == ana["Code"].tolist()
     assert turns["Second coder"][:10].tolist() == ben["Code"].tolist()
     assert dp.label_files("model", "coders", "both.csv")["predicted_code"].notna().all()
 
@@ -234,7 +234,7 @@ def test_coders_may_each_do_half_or_an_excerpt_of_a_lesson():
     lesson = SAMPLE[:100].drop(columns="dialogue")
     halves = [lesson.assign(label=lesson["label"].where(half)) for half in (lesson.index < 50, lesson.index >= 50)]
     for copies in (halves, [lesson[20:40], lesson], [lesson.assign(label=None), lesson]):
-        turns = dp.read_turns([saved(copy, f"{number}.csv") for number, copy in enumerate(copies)]).dropna()
+        turns = dp.read_turns([saved(copy, f"{number}.csv") for number, copy in enumerate(copies)]).query("codable")
         assert turns["label"].tolist() == lesson["label"].tolist() and turns["dialogue"].nunique() == 1
 
 

@@ -91,7 +91,8 @@ def merge_copies(turns: pd.DataFrame, sheet_of_row: NDArray[np.intp], blank: str
         is_free = has_own & (second[original] == "")
         second[original[is_free]] = theirs[is_free]
         labels[original[~has_own]] = theirs[~has_own]
-        labels[copy], codable[copy] = "", False
+        labels[copy[~has_own]] = ""  # these have moved
+        codable[copy] = False
         names.append("{!r} of {!r}".format(*turns["dialogue"].iloc[[copy[0], original[0]]]))
     if not names:
         return turns
