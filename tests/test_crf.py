@@ -1,5 +1,6 @@
 """The CRF against enumeration, finite differences and pytorch-crf, through each of its routes."""
 
+import copy
 import gc
 import shutil
 import subprocess
@@ -119,28 +120,40 @@ def twin(crf):
     return reference
 
 
-@pytest.mark.parametrize(
-    ("steps", "count", "scale", "edge_scale"),
-    [(60, 41, 1, 1), (60, 7, 30, 5), (60, 7, 1000, 1000), (10_000, 4, 1000, 1)],
+@pytest.fixture(
+    scope="module", params=[(60, 41, 1, 1), (60, 7, 30, 5), (60, 7, 1000, 1000), (10_000, 4, 1000, 1)], ids=str
 )
-def test_single_precision_agrees_with_pytorch_crf_in_double(route, steps, count, scale, edge_scale):
+def solved_by_pytorch_crf(request):
+    """A problem and its answers in double precision, which are slow to get and serve every route."""
+    steps, count, scale, edge_scale = request.param
     torch.manual_seed(0)
     crf = random_crf(count, edge_scale, torch.float32)
     reference, lengths = twin(crf), torch.tensor([steps, 1, steps // 3])
     emissions, labels = scale * torch.randn(3, steps, count), torch.randint(count, (3, steps))
-    ours, theirs = emissions.to(route, copy=True).requires_grad_(), emissions.double().requires_grad_()
-    inside = torch.arange(steps) < lengths[:, None]
-    expected, found = reference(theirs, labels, inside, "none"), crf.to(route).log_likelihood(ours, labels, lengths)
-    expected.sum().backward()
+    theirs, inside = emissions.double().requires_grad_(), torch.arange(steps) < lengths[:, None]
+    likelihood = reference(theirs, labels, inside, "none")
+    likelihood.sum().backward()
+    answers = {
+        "likelihood": likelihood.detach().float(),
+        "to_emissions": theirs.grad.float(),
+        "to_transitions": reference.transitions.grad.float(),
+        "marginals": torch.eye(count)[labels] * inside[..., None] - theirs.grad.float(),
+        "paths": reference.decode(theirs.detach(), inside),
+    }
+    return crf, emissions, labels, lengths, answers
+
+
+def test_single_precision_agrees_with_pytorch_crf_in_double(route, solved_by_pytorch_crf):
+    crf, emissions, labels, lengths, expected = solved_by_pytorch_crf
+    crf, ours = copy.deepcopy(crf).to(route), emissions.to(route, copy=True).requires_grad_()
+    found = crf.log_likelihood(ours, labels, lengths)
     found.sum().backward()
 
-    assert_close(found.cpu(), expected.float(), rtol=1e-6, atol=1e-3)
-    assert_close(ours.grad.cpu(), theirs.grad.float(), rtol=0, atol=1e-4)
-    assert_close(crf.transitions.grad.cpu(), reference.transitions.grad.float(), rtol=1e-4, atol=1e-3)
-    marginals = torch.eye(count)[labels] * inside[..., None] - theirs.grad.float()
-    assert_close(crf.marginals(ours, lengths).cpu(), marginals, rtol=0, atol=1e-4)
-    paths = [path[path >= 0].tolist() for path in crf.viterbi(ours, lengths)]
-    assert paths == reference.decode(theirs.detach(), inside)
+    assert_close(found.cpu(), expected["likelihood"], rtol=1e-6, atol=1e-3)
+    assert_close(ours.grad.cpu(), expected["to_emissions"], rtol=0, atol=1e-4)
+    assert_close(crf.transitions.grad.cpu(), expected["to_transitions"], rtol=1e-4, atol=1e-3)
+    assert_close(crf.marginals(ours, lengths).cpu(), expected["marginals"], rtol=0, atol=1e-4)
+    assert [path[path >= 0].tolist() for path in crf.viterbi(ours, lengths)] == expected["paths"]
 
 
 def test_a_path_that_trails_by_millions_can_still_win(route):

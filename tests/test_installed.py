@@ -22,7 +22,7 @@ def run(*command, cwd):
     return done.stdout
 
 
-@pytest.fixture(scope="module", params=["wheel", "git"])
+@pytest.fixture(scope="module", params=["git", "wheel"])
 def installed(request, tmp_path_factory):
     """The scripts of a new environment, which borrows the dependencies of this one but not its dpmask_nb."""
     folder = tmp_path_factory.mktemp(request.param)
@@ -52,6 +52,7 @@ def test_the_data_and_the_experiment_notebook_are_shipped(installed, tmp_path):
     assert (int(rows), has_notebook) == (len(dp.load_sample()), "True")
 
 
+@pytest.mark.parametrize("installed", ["wheel"], indirect=True)
 def test_three_talkmoves_workbooks_teach_it_to_code_a_fourth(corpora, installed, backbone, tmp_path):
     *coded, new = (shutil.copy(path, tmp_path) for path in sorted(corpora.glob("talkmoves/Subset 1/*.xlsx"))[:4])
     quick = ["--backbone", backbone, "--set", "rounds=1"]

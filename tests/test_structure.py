@@ -26,8 +26,14 @@ def small(tmp_path_factory, device):
 
 
 @pytest.fixture(scope="module")
-def model(small):
-    return dp.make_model("crf-asn", **small).fit(TRAIN)
+def batched(small):
+    """Settings that learn the toy exchanges in half the updates."""
+    return small | {"batch_size": 5, "epochs": 4}
+
+
+@pytest.fixture(scope="module")
+def model(batched):
+    return dp.make_model("crf-asn", **batched).fit(TRAIN)
 
 
 def accuracy(model):
@@ -35,8 +41,8 @@ def accuracy(model):
 
 
 @pytest.mark.parametrize("name", list(ABLATIONS)[1:])
-def test_each_ablation_is_another_model_that_learns_and_reloads(name, model, small, tmp_path, device):
-    ablated = dp.make_model("crf-asn", **small, **ABLATIONS[name]).fit(TRAIN)
+def test_each_ablation_is_another_model_that_learns_and_reloads(name, model, batched, tmp_path, device):
+    ablated = dp.make_model("crf-asn", **batched, **ABLATIONS[name]).fit(TRAIN)
     assert accuracy(ablated) > 0.9
     assert not np.allclose(ablated.predict_proba(TEST), model.predict_proba(TEST), atol=1e-3)
     ablated.save(tmp_path / "model")
@@ -59,8 +65,8 @@ def test_training_reaches_every_part(model, small):
     ],
     ids=lambda changes: next(iter(changes)) + "=" + str(next(iter(changes.values()))),
 )
-def test_other_settings_learn(small, changes):
-    assert accuracy(dp.make_model("crf-asn", **small | changes).fit(TRAIN)) > 0.9
+def test_other_settings_learn(batched, changes):
+    assert accuracy(dp.make_model("crf-asn", **batched | changes).fit(TRAIN)) > 0.9
 
 
 @pytest.mark.parametrize("change", [{"hops": 3}, {"window": 1}, {"preprocessing": "paper"}, {"average": 0}], ids=str)
