@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['STRETCH', 'SELDOM', 'BAYES_FACTOR', 'MIN_GAPS', 'STRAY', 'STRAY_BESIDE_NO_MOVE', 'MIN_BLANKS', 'MIN_BLANK_SHARE',
            'MAX_ROWS', 'MIN_AUC', 'MIN_Z', 'STEPS', 'NO_MOVE', 'UNFINISHED', 'in_coded_dialogues', 'has_no_move_code',
-           'split_speakers', 'typical_blanks', 'fill_no_move']
+           'Sides', 'split_speakers', 'typical_blanks', 'fill_no_move']
 
 # %% ../../nbs/02ba_blanks.ipynb #ed6dfb9c
 import re
-from collections.abc import Iterable
 from itertools import pairwise
 from math import lgamma
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -33,8 +33,8 @@ def in_coded_dialogues(turns: pd.DataFrame) -> NDArray[np.bool_]:
 
 def _number_runs(rows: pd.DataFrame) -> pd.Series:
     "For each of `rows`, the number of its run."
-    starts = rows["coded"].ne(rows["coded"].shift()) | rows["dialogue"].ne(rows["dialogue"].shift())
-    return starts.cumsum()
+    states = 2 * rows["dialogue"] + rows["coded"]
+    return states.diff().ne(0).cumsum()
 
 
 def _in_stretch(rows: pd.DataFrame) -> pd.Series:
@@ -46,8 +46,9 @@ def _in_stretch(rows: pd.DataFrame) -> pd.Series:
 def _evidence(turns: pd.DataFrame) -> pd.DataFrame:
     "The rows that a coder could have coded, one dialogue after another, with numbers for dialogues and speakers."
     rows = pd.DataFrame({name: turns[name].factorize()[0] for name in ("dialogue", "speaker", "label")})
-    rows["coded"] = turns["label"].notna().to_numpy()
-    rows = rows[in_coded_dialogues(turns) & is_codable(turns) & ~was_uncertain(turns)]
+    rows["coded"] = rows["label"] >= 0
+    rows = rows[is_codable(turns) & ~was_uncertain(turns)]
+    rows = rows[rows["dialogue"].isin(rows["dialogue"][rows["coded"]].unique())]
     return rows.sort_values("dialogue", kind="stable")
 
 # %% ../../nbs/02ba_blanks.ipynb #0aab3156
@@ -55,7 +56,8 @@ SELDOM = 0.5  # an outsider is coded less than this times as often as the speake
 
 
 def _once_in_each_run(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows.assign(run=_number_runs(rows)).drop_duplicates(["run", "speaker"])
+    run_and_speaker = _number_runs(rows) * (rows["speaker"].max() + 1) + rows["speaker"]
+    return rows[~run_and_speaker.duplicated()]
 
 
 def _marker(rows: pd.DataFrame) -> int | None:
@@ -130,9 +132,9 @@ STRAY, STRAY_BESIDE_NO_MOVE = 0.05, 0.25
 _NO_MOVE = re.compile(r"\b(none|no[\W_]*(talk[\W_]*)?(move|code|act|tag|label)s?)\b", re.IGNORECASE)
 
 
-def has_no_move_code(codes: Iterable[str]) -> bool:
-    "Whether one of the `codes` says that no other applies."
-    return any(map(_NO_MOVE.search, codes))
+def has_no_move_code(labels: pd.Series) -> bool:
+    "Whether one of the codes among `labels` says that no other applies."
+    return any(isinstance(code, str) and _NO_MOVE.search(code) for code in labels.unique())
 
 
 def _surely_outside(rows: pd.DataFrame) -> pd.Series:
@@ -144,18 +146,30 @@ def _surely_outside(rows: pd.DataFrame) -> pd.Series:
     return rows["outside"] & rows["speaker"].isin(blanks.index[blank_share**blanks < 1 / BAYES_FACTOR])
 
 
-def split_speakers(turns: pd.DataFrame) -> tuple[list[str], list[str]] | None:
-    "The speakers inside the scheme and those surely outside it, if the blanks follow the speaker."
+class Sides(NamedTuple):
+    "The speakers inside a scheme and those surely outside it, with the most talkative first."
+
+    inside: list[str]
+    outside: list[str]
+    seats: pd.DataFrame  # each coded dialogue with each of its speakers
+
+
+def split_speakers(turns: pd.DataFrame) -> Sides | None:
+    "The two sides, if the blanks follow the speaker."
     rows = _evidence(turns)
     if rows["coded"].all():
         return None
-    stray = STRAY_BESIDE_NO_MOVE if has_no_move_code(turns["label"].dropna().unique()) else STRAY
+    stray = STRAY_BESIDE_NO_MOVE if has_no_move_code(turns["label"]) else STRAY
     for marker in dict.fromkeys([_marker(rows), None]):
         rows["outside"] = _guess_outsiders(rows, marker)
         if _is_a_role(rows, marker, stray):
-            names = turns["speaker"].iloc[rows.index]
-            inside, outside = ~rows["outside"].to_numpy(), _surely_outside(rows).to_numpy()
-            return names[inside].value_counts().index.tolist(), names[outside].value_counts().index.tolist()
+            rows["is_sure"] = _surely_outside(rows)
+            rows["said"] = rows.groupby("speaker")["speaker"].transform("size")
+            seats = rows.drop_duplicates(["dialogue", "speaker"]).sort_values("said", ascending=False, kind="stable")
+            named = turns[["dialogue", "speaker"]].iloc[seats.index]
+            inside = named["speaker"][~seats["outside"].to_numpy()].unique().tolist()
+            outside = named["speaker"][seats["is_sure"].to_numpy()].unique().tolist()
+            return Sides(inside, outside, named)
     return None
 
 # %% ../../nbs/02ba_blanks.ipynb #d16c4244
@@ -205,8 +219,7 @@ def _mann_whitney(rows: pd.DataFrame) -> tuple[float, float]:
 
 def typical_blanks(turns: pd.DataFrame) -> list[str]:
     "If the blanks follow the text, the utterances that are most like a blank. Otherwise none."
-    rows = _evidence(turns)
-    if rows["coded"].all() or has_no_move_code(turns["label"].dropna().unique()):
+    if has_no_move_code(turns["label"]) or (rows := _evidence(turns))["coded"].all():
         return []
     rows["text"] = turns["text"].iloc[rows.index].str.strip().to_numpy()
     rows = rows[rows["text"] != ""]

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from itertools import chain, count
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from .columns import Wanted, find_roles, notice_uncoded, wanted_in
@@ -146,9 +147,11 @@ def _stack(parts: Sequence[_Part], roles: Sequence[Mapping[str, int]]) -> pd.Dat
     if (separate := _separate(typed, [part.name for part in parts for _ in part.rows])) != typed:
         columns |= {"dialogue": separate, unused(_AS_TYPED, columns): typed}
     columns["label"] = [label.strip() or None for label in columns["label"]]
-    turns = pd.DataFrame(
-        {name: pd.array(cells, bool if name == "codable" else "str") for name, cells in columns.items()}
-    )
+    arrays = {name: np.fromiter(cells, object, len(cells)) for name, cells in columns.items()}
+    typed_arrays = {
+        name: pd.array(cells, bool if name == "codable" else "str", copy=False) for name, cells in arrays.items()
+    }
+    turns = pd.DataFrame(typed_arrays, copy=False)
     if not all(isinstance(part.rows, range) for part in parts):  # a stacked table may have been sorted
         turns = turns.set_axis([row for part in parts for row in part.rows]).sort_index().reset_index(drop=True)
     return turns

@@ -26,10 +26,12 @@ SAME_LESSON = 0.8  # the share of the shorter one's rows that must be in the oth
 COMMON = 20  # an utterance in more dialogues than this says nothing
 
 
-def _likely_pairs(turns: pd.DataFrame, dialogue: NDArray[np.intp]) -> list[tuple[int, int]]:
+def _likely_pairs(texts: Sequence[str], dialogue: NDArray[np.intp]) -> list[tuple[int, int]]:
     "The numbers of each two dialogues that share half the uncommon utterances of one."
-    text = pd.Series([text.strip(" .,?!").casefold() for text in turns["text"].tolist()], dtype=object).factorize()[0]
-    said = pd.DataFrame({"dialogue": dialogue, "text": text}).drop_duplicates()
+    hashes = [hash(text.strip(" .,?!").lower()) for text in texts]
+    text = pd.factorize(np.array(hashes))[0]
+    is_first = ~pd.Index(text * (dialogue.max() + 1) + dialogue).duplicated()
+    said = pd.DataFrame({"dialogue": dialogue[is_first], "text": text[is_first]})
     spread = np.bincount(said["text"])[said["text"]]
     sizes = np.bincount(said["dialogue"][spread <= COMMON], minlength=dialogue.max() + 1)
     shared = said[(spread > 1) & (spread <= COMMON)]
@@ -61,7 +63,7 @@ def _copies(turns: pd.DataFrame, sheet_of_row: NDArray[np.intp]) -> Iterator[tup
     rows_of = pd.Series(dialogue).groupby(dialogue).indices
     coded, texts = turns["label"].notna().to_numpy(), turns["text"].to_numpy(dtype=object)
     is_copy = np.zeros(len(turns), dtype=bool)
-    for pair in _likely_pairs(turns, dialogue):
+    for pair in _likely_pairs(texts.tolist(), dialogue):
         original, copy = (np.asarray(rows_of[number]) for number in pair)
         if sheet_of_row[original[0]] == sheet_of_row[copy[0]] or is_copy[original].any() or is_copy[copy].any():
             continue

@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .blanks import in_coded_dialogues, split_speakers
+from .blanks import split_speakers
 from .codes import code_key
 from .turns import is_codable, is_coded, reading_record, was_uncertain, with_record
 from ..errors import InputError, listed, log
@@ -68,23 +68,26 @@ class Scope:
 
     def includes(self, turns: pd.DataFrame) -> NDArray[np.bool_]:
         "For each row, whether its speaker is covered."
-        named = _matching(turns, self.only or ["*"])
-        return (named & ~_matching(turns, self.but)).to_numpy()
+        included = _matching(turns, self.only).to_numpy() if self.only else np.ones(len(turns), dtype=bool)
+        return included & ~_matching(turns, self.but).to_numpy() if self.but else included
 
     def check(self, turns: pd.DataFrame) -> None:
         "Raise `InputError` if the speakers of `turns` go by other names."
-        present = turns["speaker"].value_counts().index.tolist()
-        if not present or (self.known and set(map(_digest, present)) <= set(self.known)):
+        if turns.empty or (self.known and set(map(_digest, turns["speaker"].unique())) <= set(self.known)):
             return
         for names in filter(None, (self.only, self.but)):
-            spoke = _matching(turns, names).groupby(turns["dialogue"], sort=False).any()
-            if not spoke.any():
+            matching = _matching(turns, names)
+            if not matching.any():
+                present = turns["speaker"].value_counts().index.tolist()
                 there = f"The speakers are {listed(present, most=12)}." if any(present) else "No speakers are named."
                 raise InputError(
                     f"No speaker matches {listed(names)}. {there} The scheme covers {self}. Name others with "
                     "--only-speaker or --except-speaker (in Python, only_speakers= or except_speakers=, or a column "
                     "'codable'), or give --only-speaker '*' to code every row."
                 )
+            spoke = (
+                matching[is_codable(turns)].groupby(turns["dialogue"][is_codable(turns)].to_numpy(), sort=False).any()
+            )
             if silent := spoke.index[~spoke].tolist():
                 log.warning(f"No speaker matches {listed(names)} in {listed(silent)}. Is the role named otherwise?")
 
@@ -132,10 +135,9 @@ def infer_scope(turns: pd.DataFrame) -> Scope:
     "The scope that the blanks of `turns` show."
     if not (split := split_speakers(turns)):
         return Scope()
-    inside, outside = split
-    reviewed = turns["speaker"][is_coded(turns) & was_uncertain(turns)].unique()  # such as a new lesson's teacher
-    evidence = turns[in_coded_dialogues(turns)]
-    return Scope.between(evidence, [*inside, *sorted(set(reviewed) - {*inside, *outside})], outside)
+    inside, outside, seats = split
+    reviewed = turns["speaker"][was_uncertain(turns)].unique()  # such as a new lesson's teacher
+    return Scope.between(seats, [*inside, *sorted(set(reviewed) - {*inside, *outside})], outside)
 
 
 def notice_inferred(scope: Scope) -> None:

@@ -39,7 +39,8 @@ def placeholders(codes: Collection[str]) -> list[str]:
 # %% ../../nbs/02aa_unclear_codes.ipynb #65d53abd
 def without_placeholders(labels: pd.Series, missing: Iterable[str]) -> pd.Series:
     "`labels`, blank where they are one of the `missing` spellings."
-    keys = set(map(code_key, missing))
+    if not (keys := set(map(code_key, missing))):
+        return labels
     return recoded(labels, {code: None for code in labels.dropna().unique() if code_key(code) in keys})
 
 # %% ../../nbs/02aa_unclear_codes.ipynb #71873476

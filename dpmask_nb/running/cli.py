@@ -30,8 +30,8 @@ def _add_sheets(command: ArgumentParser) -> None:
     command.add_argument("files", nargs="+", metavar="FILES", help="sheets, transcripts, or folders of them")
     sheets = command.add_argument_group(
         "reading the files",
-        "Given a saved MODEL, these default to what it was trained with. The encoding, layout and worksheet do so only "
-        "when it is trained again.",
+        "A COLUMN is a header, or a letter. Given a saved MODEL, these default to what it was trained with. The "
+        "encoding, layout and worksheet do so only when it is trained again.",
     )
     once, repeated = partial(sheets.add_argument, action=_Once), partial(sheets.add_argument, action="append")
     once("--text", metavar="COLUMN", help="what was said")
