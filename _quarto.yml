@@ -40,6 +40,7 @@ website:
           - experiments/tuning.ipynb
           - experiments/run.ipynb
           - experiments/default_search.ipynb
+          - experiments/default_long_turns.ipynb
           - experiments/rivals.ipynb
           - experiments/faithfulness.ipynb
           - experiments/search.ipynb
