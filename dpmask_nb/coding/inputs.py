@@ -76,7 +76,7 @@ def read_for_training(model: Model[Any], paths: Paths, options: ReadOptions) -> 
     turns, scope = reading.turns, model._scope
     unlisted = [answer for answer in model._reviewed if answer[0] not in reading.review_ids]
     renamed = look_up({code for _, code, *_ in unlisted}, reading.codebook)
-    unlisted = [[id, renamed.get(code, code), *rest] for id, code, *rest in unlisted if renamed.get(code, code)]
+    unlisted = [[id, new, *rest] for id, code, *rest in unlisted if (new := renamed.get(code, code))]
     turns, lost = recall_answers(turns, unlisted, code_meaning(reading.codebook))
     if lost:
         raise InputError(

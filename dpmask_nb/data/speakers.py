@@ -154,8 +154,8 @@ def _from_codable(turns: pd.DataFrame) -> Scope:
     shares = pd.Series(is_codable(turns)).groupby(turns["speaker"].to_numpy(), sort=False).mean()
     if shares.nunique() == 2 and shares.isin([0, 1]).all():
         return Scope.between(turns, shares.index[shares == 1].tolist(), shares.index[shares == 0].tolist())
-    marked = turns[["dialogue", "speaker"]].assign(label=np.where(is_codable(turns), "codable", None))
-    return infer_scope(marked)
+    marked = turns[["dialogue", "speaker"]].assign(label="codable")
+    return infer_scope(marked.assign(label=marked["label"].where(is_codable(turns))))
 
 
 def scope_of(turns: pd.DataFrame) -> Scope:
