@@ -63,6 +63,13 @@ def test_a_model_and_a_checkpoint_of_recipe_2_keep_to_64_tokens_and_no_sliding_w
     assert loaded.explain(turns).table["text"][:6].tolist() == expected["masked"].tolist()
 
 
+def test_a_model_of_recipe_3_reads_long_turns_as_it_did():
+    folder, turns = V1 / "kinds" / "joint-recipe-3", dp.read_turns(V1 / "joint-long-turns" / "turns.csv")
+    expected = pd.read_csv(folder / "expected-long-turns.csv", index_col=0)
+    model = dp.load_model(folder / "model", device="cpu")
+    pd.testing.assert_frame_equal(model.predict_proba(turns[:6]), expected, atol=1e-4)
+
+
 @pytest.mark.parametrize("case", sorted(path.name for path in (V1 / "kinds").iterdir() if (path / "model").is_dir()))
 def test_a_version_1_model_of_each_other_kind_predicts_as_it_did(case):
     where = {"backbone": V1 / "kinds" / "llama-backbone"} if "llama" in case else {}
