@@ -154,6 +154,16 @@ def test_with_its_key_lost_a_sweep_runs_nothing_again_and_its_files_agree():
     assert folds[0] == folds[1] != folds[2] == folds[3] and leaks() == []
 
 
+def test_without_the_key_the_results_of_another_grid_are_left_alone():
+    (path,) = map(Path, sweep_in_process(data=DATA | {"fold": "Zq-noor"})["path"])
+    before = path.read_bytes()
+    Path("results-private/key.json").write_text('{"format": "dpmask-key", "version": 1, "names": {}}')
+    write_grid(data="sample")
+    run = (plan := Plan("grid.yaml")).runs()[0]
+    run_experiment("sample", "hmm", 1.0, 0, plan.result(run), {}, {})
+    assert len(dp.sweep("grid.yaml")) == 1 and path.read_bytes() == before
+
+
 def test_a_name_that_the_grid_gives_is_shown_and_identify_shows_all():
     sweep_in_process(data=DATA | {"name": "Spring"})
     assert set(pd.read_csv("results/tables/grid.csv")["data"]) == {"Spring"} and leaks() == []

@@ -157,7 +157,7 @@ def _compare(ours: pd.DataFrame, theirs: pd.DataFrame, metric: str, draws: int, 
     if not one_split and len(folds) < FEWEST_FOLDS:
         raise InputError(f"A bootstrap over folds needs {FEWEST_FOLDS} that both methods have, not {len(folds)}.")
     shared = [runs[runs["fold"].isin(folds)] for runs in (ours, theirs)]
-    shared = [runs.assign(confusions=[*map(_confusions, runs["path"])]) for runs in shared]
+    shared = [runs.assign(confusions=runs["path"].map(_confusions)) for runs in shared]
     if one_split:
         first, second = (runs["confusions"].tolist() for runs in shared)
     else:

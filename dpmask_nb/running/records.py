@@ -30,7 +30,7 @@ def _results(folder: Path) -> Iterator[tuple[str, dict[str, Any]]]:
 
 def _with_real_names(result: dict[str, Any], given: dict[str, Any] | None, key: Key) -> dict[str, Any]:
     "`result` with the names in the key. Those that its grid has `given` come first."
-    real = key.reveal(result) | {"pseudonyms": False}
+    real: dict[str, Any] = key.reveal(result) | {"pseudonyms": False}
     if given is not None:
         real["corpus_options"] = given["corpus_options"]
         paths = paths_among(given["overrides"])
@@ -59,6 +59,8 @@ def settle_names(plan: Plan, key: Key, identify: bool | None) -> None:
                 plan.folders.hide_model(run)
     left = 0
     for run, result in _results(plan.out):
+        if run not in given and result.get("pseudonyms") and not identify:
+            continue
         real = _with_real_names(result, given.get(run), key)
         is_named = has_names(real)
         if "pseudonyms" not in result and not (is_named or plan.folders.notebook(run).exists()):

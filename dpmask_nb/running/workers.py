@@ -127,7 +127,7 @@ def _execute(job: Job, sockets: str) -> None:
     source, executed = (str(path).replace("{", "{{").replace("}", "}}") for path in paths)  # papermill formats them
     with _logging_to(job.work / "log.txt") as log:
         options = {"stdout_file": log, "stderr_file": log, "progress_bar": False, "request_save_on_cell_execute": False}
-        options["shutdown_kernel"] = "graceful" if json.loads(parameters["plugins"]) else "immediate"
+        options["shutdown_kernel"] = "graceful" if json.loads(job.parameters["plugins"]) else "immediate"
         papermill.execute_notebook(
             source, executed, parameters, config=Config(KernelManager=kernel), start_timeout=600, **options
         )
