@@ -10,7 +10,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tqdm import tqdm
 
@@ -51,7 +51,7 @@ def progress_bar(
     if not show:
         yield lambda amount: None
     elif is_watched():
-        style = {"unit": f" {unit}", "unit_scale": unit == "bytes", "leave": False}
+        style: dict[str, Any] = {"unit": f" {unit}", "unit_scale": unit == "bytes", "leave": False}
         with tqdm(desc=name, total=total, initial=done, delay=BAR_DELAY, mininterval=1, **style) as bar:
             yield bar.update
     else:
