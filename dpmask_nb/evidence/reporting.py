@@ -123,7 +123,6 @@ def _own_codes(model: Model[Any], rows: pd.DataFrame, run: Run) -> pd.Series:
 def _cross_validated(model: Model[Any], rows: pd.DataFrame, run: Run, folds: int, folder: Path | None) -> pd.DataFrame:
     parts = plan_folds(rows.assign(explained=rows["explained"] & (not run.fitted)), folds, run.seed, run.group)
     recipe, run.cold = unspoilt(model, rows)
-    run.settings |= recipe.settings.model_dump(include={"preset", "backbone"})  # the default picks them by the rows
     found, run.folds = fit_folds(recipe, parts, folder), len(parts)
     if run.settings.get("uncoded") and not rows["label"].notna().groupby(rows["dialogue"]).any().all():
         run.notes.append("The folds learned from no dialogue that is wholly uncoded, though your model may have.")
