@@ -11,6 +11,7 @@ import torch
 import transformers
 from hypothesis import given
 from hypothesis import strategies as st
+from simulated_mps import simulated_mps
 from torch.nn.utils import parameters_to_vector
 
 import dpmask_nb as dp
@@ -233,6 +234,13 @@ def test_a_long_turn_is_coded_the_same_alone_and_after_saving(long_model, tmp_pa
     loaded = dp.load_model(tmp_path, device=device)
     alone = pd.concat(loaded.predict_proba(turns[at : at + 1]) for at in range(len(turns)))
     pd.testing.assert_frame_equal(alone, long_model.predict_proba(turns), atol=1e-5)
+
+
+def test_long_turns_are_learned_masked_and_explained_on_a_device_without_float64(quick):
+    turns, brief = long_turns(6, 300, seed=0), {"device": "mps", "rounds": 1, "epochs": 1, "mask_rate": 0.1}
+    with simulated_mps() as mps:
+        assert len(dp.make_model("default", **quick | brief).fit(turns, VAL[:2]).explain(turns[:2]).table) == 2
+    assert mps.calls > 0
 
 
 @given(st.integers(0, 700), st.none() | st.integers(8, 400), st.floats(0, 0.9))

@@ -43,7 +43,7 @@ class Reading:
 
     def _width(self, rows: Rows) -> int:
         frame = len(self.script.tokenizer.opening + self.script.tokenizer.closing)
-        return math.ceil((self.script.lengths[rows].sum() + frame) / 8) * 8
+        return math.ceil((int(self.script.lengths[rows].sum()) + frame) / 8) * 8
 
     def _batches(self, wanted: Flags) -> list[list[Passage]]:
         by_width = defaultdict(list)

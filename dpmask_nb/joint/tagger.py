@@ -246,8 +246,8 @@ class Tagger(nn.Module):
     def scores(self, vectors: Tensor) -> Tensor:
         "Each row's score for each code."
         means, evidence = vectors.split([self.encoder.width, self.chain.num_labels], dim=-1)
-        scores: Tensor = self.head(means)
-        return scores.float() + evidence
+        scores: Tensor = self.head(means).float() + evidence
+        return scores
 
     def forward(self, batch: Packed, middles: Sequence[SegmentBatch] = ()) -> Tensor:
         return self.scores(self.vectors(self.states(batch), batch, middles))  # (batch, rows, codes)
