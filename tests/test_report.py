@@ -465,7 +465,9 @@ def test_the_key_is_private_and_keeps_its_pseudonyms_when_lessons_are_added():
         report(toy.assign(speaker=toy["speaker"].mask(toy.index == 0, "New")), **SVM).key, na_filter=False
     )
     assert len(before.merge(after)) == len(before) == 10 and len(after) == 13
-    assert os.name == "nt" or not any(path.stat().st_mode & 0o077 for path in (first.key, Path("report.html.folds")))
+    assert os.name == "nt" or not any(
+        path.stat().st_mode & 0o077 for path in (first.key, *Path().glob("*.folds/**/*"), *Path().glob("*.folds"))
+    )
 
 
 def test_the_same_study_replaces_its_report(sample, three):

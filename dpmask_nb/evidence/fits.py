@@ -228,7 +228,7 @@ def _fit_fold(recipe: Model[Any], part: Part, path: Path | None) -> dict[str, An
         fold["backbone"] = getattr(model.settings, "backbone", None)
         fold["words"] = word_chances(model, part.held, part.held["explained"])
         if path:
-            with replacing(path) as temporary:
+            with replacing(path, private=True) as temporary:
                 temporary.write_text(json.dumps(fold), encoding="utf-8")
     return fold
 
