@@ -109,7 +109,7 @@ def _coded_rows(turns: pd.DataFrame) -> set[tuple[str, str]]:
 
 def _with_validation(train: pd.DataFrame, val: pd.DataFrame | None, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     if val is not None:
-        val = within_scope(as_turns(val))
+        val = within_scope(val)
         val["label"] = spelt_like(val["label"], train["label"].dropna().unique())
         if not is_coded(val).any():
             raise InputError("The validation table has no coded rows. Leave it out, and some will be held out for you.")
@@ -168,8 +168,8 @@ class Model(ABC, Generic[S]):
     @contextmanager
     def _fitting(self, train: pd.DataFrame, val: pd.DataFrame | None, checkpoint: PathLike | None) -> Iterator[None]:
         "Fit, and keep the checkpoint until the block has stored the outcome."
+        train, val = as_turns(train), None if val is None else as_turns(val)
         self._sources = sources_of(train, val)
-        train = as_turns(train)
         scope = scope_of(train)
         train = train if says_whom_it_covers(train) else scope.applied(train)
         labels = codes_to_learn(train)
