@@ -326,6 +326,30 @@ TYPED = {
         "Ana\n00:01\nWhy?\n\nBo\n00:03\nSo.\n\nCy\n00:05\nGood.",
         [("Ana", "Why?"), ("Bo", "So."), ("Cy", "Good.")],
     ),
+    "a title with a colon": (
+        "Science: Cooling jars\n\nAna: Why?\nBo: So.\nAna: Good.",
+        [("Ana", "Why?"), ("Bo", "So."), ("Ana", "Good.")],
+    ),
+    "a key to the speakers": (
+        "I: Interviewer\nP: Participant\n\nI: Why?\nP: So.\nI: Good.",
+        [("I", "Why?"), ("P", "So."), ("I", "Good.")],
+    ),
+    "slips without full stops": (
+        "Ana: which jar\nBo: this\nAna\nwhy\nBo: heat\nAna; ok\nBo: bye",
+        [("Ana", "which jar"), ("Bo", "this"), ("Ana", "why"), ("Bo", "heat"), ("Ana", "ok"), ("Bo", "bye")],
+    ),
+    "a round of introductions": (
+        "Jo: Who is here?\n" + "".join(f"{letter}a: Me.\n" for letter in "BCDFGHKLM") + "Jo: Good.\nBa: Yes.",
+        [("Jo", "Who is here?"), *((f"{letter}a", "Me.") for letter in "BCDFGHKLM"), ("Jo", "Good."), ("Ba", "Yes.")],
+    ),
+    "long answers and no question": (
+        "Ana: Tell me.\n\nBo: Well.\n\n" + "We walked.\n\n" * 20 + "Ana: Go on.\n\nBo: Done.",
+        [("Ana", "Tell me."), ("Bo", "Well."), *[("Bo", "We walked.")] * 20, ("Ana", "Go on."), ("Bo", "Done.")],
+    ),
+    "a last paragraph about a transcript": (
+        "Ana: Why?\n\nBo: So.\n\nAna: Good.\n\nCy sent me the transcript",
+        [("Ana", "Why?"), ("Bo", "So."), ("Ana", "Good."), ("Ana", "Cy sent me the transcript")],
+    ),
     "a column of codes": ("T\tWhy?\task\nS\tSo.\t\nT\tGood.\tpraise", [("T", "Why?"), ("S", "So."), ("T", "Good.")]),
     "Chinese": (
         "老师：是一半吗？\n学生：是的。\n老师：为什么？\n学生：因为一样大。",
@@ -346,6 +370,10 @@ def test_habits_of_typists(habit):
         ("Ana - what do you think?", "without the usual mark"),
         ("Ana Because it is.", "without the usual mark"),
         ("Cy - No.\nT: Why?\nCy - It is not.", "layout 'dash'"),
+        ("Ana. Because it is.", "without the usual mark"),
+        ("Ana (laughing) It is.", "without the usual mark"),
+        ("Cy - No.", "layout 'dash'"),
+        ("Cy\nIt is not.", "new speaker"),
         ("the one behind her: No.", "new speaker"),
         ("T: Go on. Ana: It is.", "inside its turn"),
     ],
@@ -361,6 +389,57 @@ def test_a_line_that_may_hold_a_name_is_asked_about(lines, cause):
 def test_an_unknown_layout_is_never_read_as_nameless_talk(turn):
     with pytest.raises(NotATranscript, match=r"line 1.*--layout"):
         read("\n".join(turn.format(w=w, t=t) for w, t in TALK))
+
+
+EXCHANGE = [("Ana Li", "Why?"), ("Bo", "So."), ("Ana Li", "Good."), ("Bo", "Thanks.")]
+
+
+def exchange(turn):
+    return "".join(turn.format(name=name, text=text, n=n) for n, (name, text) in enumerate(EXCHANGE, start=1))
+
+
+@pytest.mark.parametrize(
+    "turn",
+    [
+        "9:00:0{n} AM From {name} to Everyone:\n\t{text}\n",
+        "10:00:0{n} 从 {name} 到 所有人:\n\t{text}\n",
+        "00;00;0{n};00 - 00;00;0{n};20\n{name}\n{text}\n\n",
+        "{name} ({n}.00s - {n}.50s): {text}\n",
+        "{name}\n0 分钟 {n} 秒0:0{n}\n{name} 0 分钟 {n} 秒\n{text}\n",
+        "{name}\n0 мин {n} сек0:0{n}\n{name} 0 мин {n} сек\n{text}\n",
+    ],
+)
+def test_a_time_in_another_spelling_is_no_part_of_a_name(turn):
+    assert said(exchange(turn)) == EXCHANGE
+
+
+@pytest.mark.parametrize(
+    "footer",
+    [
+        "--- End ---",
+        "Ende des Interviews",
+        "[End of recorded material 00:45:12]",
+        "(Recording ends)",
+        "Page 1",
+        "Powered by Notta.ai",
+        "Automated transcript by Sonix.ai",
+        "文字起こしは 00:01:10 後に終了しました",
+    ],
+)
+def test_a_footer_is_not_talk(footer):
+    assert said(exchange("{name}: {text}\n") + f"\n{footer}") == EXCHANGE
+
+
+def test_teams_reports_are_not_talk_in_an_unknown_language():
+    talk = exchange("{name}   0:0{n}\n{text}\n\n")
+    assert said(f"Ana Li aloitti tallenteen\n\n{talk}Ana Li pysäytti tallenteen") == EXCHANGE
+
+
+def test_elans_tab_separated_export_is_a_table(tmp_path):
+    row = "{name}\t\t00:00:0{n}.000\t{n}.0\t00:00:0{n}.500\t{n}.5\t{text} Turn it over now.\n"
+    (tmp_path / "a.txt").write_text(exchange(row))
+    turns = read_turns(tmp_path / "a.txt")
+    assert turns[["speaker", "text"]].to_numpy().tolist() == [[n, f"{t} Turn it over now."] for n, t in EXCHANGE]
 
 
 def test_a_discord_name_with_a_badge_is_asked_about():

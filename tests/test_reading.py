@@ -716,6 +716,42 @@ def test_worksheets_of_examples_and_totals_are_not_talk():
     assert rows(read_turns(path), "dialogue", "text") == [["a", said] for said in TALK]
 
 
+RUNNING = ("Turn", [str(n) for n in range(8)])
+RESTARTING = ("Turn", [str(n % 4) for n in range(8)])
+CLOCK = ("Start", [f"00:0{n}:10" for n in range(8)])
+
+
+@pytest.mark.parametrize(
+    "header, others, dialogues",
+    [
+        ("Slide", [], 1),
+        ("Teil", [RUNNING], 1),
+        ("Teil", [CLOCK], 1),
+        ("Episode", [RUNNING], 1),
+        ("Episode", [RESTARTING], 2),
+        ("task_id", [RUNNING], 1),
+        ("task_id", [RESTARTING], 2),
+        ("Page", [RESTARTING], 1),
+        ("Teacher", [], 2),
+        ("video_title", [RUNNING], 2),
+    ],
+)
+def test_parts_of_a_lesson_are_told_from_lessons(header, others, dialogues):
+    turns = read_turns(table((header, HALVES), *others, ("Speaker", NAMES), ("Text", TALK)))
+    assert turns["dialogue"].nunique() == dialogues
+
+
+@pytest.mark.parametrize("header", ["Speaker gender", "Theme", "Status"])
+def test_a_remark_on_each_row_is_not_its_speaker(header):
+    assert set(read_turns(table(("Text", TALK), (header, ["Fa", "Mi"] * 4)))["speaker"]) == {""}
+
+
+def test_names_inside_a_sheets_texts_are_noticed(caplog):
+    texts = [f"{name}: {said}" for name, said in zip(NAMES, TALK, strict=True)]
+    assert read_turns(table(("Said", texts), ("Code", CODES)))["text"].tolist() == texts
+    assert "open with names" in caplog.text
+
+
 def test_every_talkmoves_workbook(corpora):
     folders = sorted((corpora / "talkmoves").glob("Subset*"))
     turns = read_turns(folders, label="Teacher Tag")

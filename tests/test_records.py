@@ -768,3 +768,13 @@ def test_one_tier_for_everyone(tiers):
 
 def test_a_textgrid_keeps_quotes_and_line_breaks(tiers):
     assert tiers({"Zoë": [(0, 1, 'She said "half"\nand "')]}) == [("Zoë", 'She said "half" and "')]
+
+
+def test_a_cue_without_a_voice_may_name_a_known_speaker():
+    content = vtt("<v Bo>Nine.", "<v Ana>Why?", "Bo: It is odd.", "Remember: halve it.")
+    assert said("a.vtt", content) == [
+        ("Bo", "Nine."),
+        ("Ana", "Why?"),
+        ("Bo", "It is odd."),
+        ("Bo", "Remember: halve it."),
+    ]

@@ -670,7 +670,7 @@ def test_chat(caplog):
 
 def test_chat_names_its_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "pylangacq", None)
-    with pytest.raises(Unavailable, match=r"pip install 'dpmask-nb\[transcripts\]'"):
+    with pytest.raises(Unavailable, match="pip install pylangacq"):
         read("a.cha", CHAT)
 
 

@@ -39,6 +39,11 @@ def _by_voice(lines: Sequence[str]) -> Said:
         said.append((name, plain(text).removeprefix(f"{name}:").strip()))
     return said
 
+
+def _with_typed_name(said: Said, voices: set[str]) -> Said:
+    name, text = labelled(said[0][1]) or ("", "")
+    return [("", ""), (name, text), *said[1:]] if name in voices or is_role(name) else said
+
 # %% ../../nbs/01f_caption_speakers.ipynb #c703223c
 _NOSCRIBE_VOICE = re.compile(r"(//)?S\d\d")
 _NOSCRIBE_TIME = re.compile(r"\[\d\d:\d\d:\d\d\]")
@@ -214,7 +219,7 @@ def who_says_what(cues: _Texts, ids: Sequence[str]) -> list[Said]:
         voices = {name for said in voiced for name, _ in said} - {"", UNKNOWN}
         if voices and all(map(_NOSCRIBE_VOICE.fullmatch, voices)):
             return list(map(_without_noscribe_marks, voiced))
-        return voiced
+        return [_with_typed_name(said, voices) for said in voiced]
     texts = _with_colons([list(filter(None, map(plain, lines))) for lines in cues])
     before_colon = _labelled_speakers(texts)
     names = _names_in_ids(ids)

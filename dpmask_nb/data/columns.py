@@ -13,9 +13,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from .delimited import PREDICTED, has_predictions
 from .guesses import FEW_ROWS, Guess, guess_dialogue, guess_speaker, guess_text
 from .sheets import SHEET_SUFFIXES
+from .speech import labelled
 from .tables import Sheet, has_header, has_text, header_key, is_letter
 from .turns import COLUMNS
-from .values import sample, why_not_text
+from .values import NEARLY_ALL, sample, takes_turns, why_not_text
 from ..errors import InputError, listed, log, unknown
 
 # %% ../../nbs/02e_columns.ipynb #e63cbb03
@@ -113,6 +114,17 @@ Wanted = Mapping[str, str | None]
 _ORDER = ("text", "label", "speaker", "dialogue")  # each guess leans on those before it
 
 
+def _notice_names_in_text(sheet: Sheet, cells: Sequence[str]) -> None:
+    "Say so if nearly all the `cells` open with a name and a colon, since a sheet's text is read as it stands."
+    texts = sample(cells)
+    names = [label[0] for label in map(labelled, texts) if label]
+    if len(names) > NEARLY_ALL * len(texts) and takes_turns(names):
+        log.warning(
+            f"{sheet}: its texts open with names, such as {names[0]!r}, which were left in them. "
+            "To have speakers, move the names to a column headed Speaker."
+        )
+
+
 def find_roles(sheet: Sheet, wanted: Wanted, blank: Collection[int] = ()) -> dict[str, int]:
     "The position of each role's column. A `blank` column is taken only if one is required and no other will do."
     headers = dict(enumerate(sheet.headers))
@@ -137,6 +149,8 @@ def find_roles(sheet: Sheet, wanted: Wanted, blank: Collection[int] = ()) -> dic
             roles[role] = guess.columns[0]
         elif role == "text":
             raise _no_text(sheet)
+    if "speaker" not in roles and wanted["speaker"] is None and not sheet.layout:
+        _notice_names_in_text(sheet, sheet.columns[roles["text"]])
     if not (sheet.has_header or wanted["text"] or has_predictions(sheet.headers)):
         taken = ", ".join(f"{sheet.headers[i]} as the {role}" for role, i in roles.items())
         log.warning(f"{sheet} has no header row. Took column {taken}. To choose, give letters, as in --label C.")

@@ -65,6 +65,8 @@ _OTHER = re.compile(
     r"|phase|stage|step|round|section|part$|activity|task|question|problem|item|exchange|split|fold|condition|grade"
     r"|act$|^da$|move|type|kind|function|intent|strategy|skill|behaviou?r|emotion|sentiment|stance|level|score|rating|quality"
     r"|probability|confidence|rater|annotator|gender|sex$|^age$|language|^to$|addressee|recipient|listener|target|comment"
+    r"|slide|cycle|block|stanza|chunk|paragraph|interval|^event|excerpt|^unit$|batch|^pass$|^min$|^sec$|^year$"
+    r"|^observations?$|theme|^mode$|modality|valence|polarity|affect|^tone$|domain|dimension|^gold|status|reviewer|remark"
 )
 
 
@@ -79,7 +81,7 @@ _TEXT = _ranks(
     "|".join(TEXT_HEADERS),
     "|".join(LOOSE_TEXT_HEADERS),
     r".*(text|utterance|sentence|message|transcript).*|utt|talk|dialog(ue)?|conversation|discourse|turn|line|contribution"
-    r"|texto|texte|testo|tekst|äusserung|enunciado|énoncé|文本|発話",
+    r"|.*said|spoken|quote|body|aussage|texto|texte|testo|tekst|äusserung|enunciado|énoncé|文本|発話",
 )
 FEW_ROWS = 3  # too few to show a pattern
 
@@ -120,7 +122,8 @@ _SPEAKER = _ranks(
     "participant|speaker id|speaker name|participant id",
     "author|sender|who",
     r"(speaker|spkr?|interlocutor|talker|caller|participant|author|sender|user|person|character|actor)"
-    r"s?(id|name|label|code|no|number)?|speaker.*|(said|spoken|sent|posted) by|who.*(spoke|speak|said|talk).*"
+    r"s?(id|name|label|code|no|number)?|speaker(?!.*(gender|sex|age$|confidence|score|language|change)).*"
+    r"|(said|spoken|sent|posted) by|who.*(spoke|speak|said|talk).*"
     r"|sprecher(in)?|hablante|locuteur|locutor|falante|parlante|spreker|说话人|話者|발화자",
     r"(first|full|display|nick|screen)?name|from|pseudonym|initials|(student|pupil|child|member|player)(id|name)?",
     r".*role|agent|party|voice",
@@ -129,8 +132,10 @@ _CERTAIN_RANKS = 3
 
 
 def _filled_down(cells: Iterable[str]) -> list[str]:
-    trimmed = [cell.strip() for cell in cells]
-    return list(accumulate(trimmed, lambda above, cell: cell or above))
+    filled = [""]
+    for cell in cells:
+        filled.append(cell.strip() or filled[-1])
+    return filled[1:]
 
 
 def _divides(finer: Sequence[str], coarser: Sequence[str]) -> bool:
@@ -180,15 +185,18 @@ def guess_speaker(sheet: Sheet, among: Collection[int], roles: Mapping[str, int]
     return Guess() if sheet.layout else _speaker_by_cells(sheet, among, roles)
 
 # %% ../../nbs/02dr_guesses.ipynb #883f1e45
-_KEY = "(id|no|nr|num|number|name|idx|index|key|code)?"
+_KEY = "(id|no|nr|num|number|name|title|idx|index|key|code)?"
 _DIALOGUE = _ranks(
     "dialogue",
     "dialog|conversation|dialogue id|dialog id|conversation id",
     "(lesson|group|session|meeting)(id)?",
     f"(dialog(ue)?|dial?|conv(o|ersation)?|lesson|group|session|meeting|transcript|interview|recording|chat|thread"
     f"|discussion|call|(chat)?room|team|dyad|obs(ervation)?|conversaci[oó]n|gespräch|sesi[oó]n|grupo|gruppe){_KEY}",
-    f"(class(room)?|video|audio|(source)?file|doc(ument)?|source|case|pair|episode|scene|game|channel|day|date|week){_KEY}",
+    f"(class(room)?|video|audio|(source)?file|doc(ument)?|source|case|pair|game|channel|day|date|week"
+    f"|teacher|tutor|student|participant|interviewee){_KEY}",
+    f"(episode|scene){_KEY}",
 )
+_ASSIGNMENT = re.compile(f"(task|problem|question|item|topic|activity){_KEY}|title")
 
 
 _TICKS = {"0", "1", "x", "y", "n", "yes", "no", "true", "false"}
@@ -205,12 +213,24 @@ def _groups_rows(cells: Sequence[str]) -> bool:
     return 1 < len(values) < len(cells) and "" not in values and not are_ticks and not looks_like_talk(cells)
 
 # %% ../../nbs/02dr_guesses.ipynb #1c71aed3
-def _goes_back(cells: Sequence[str], starts: Sequence[int]) -> bool:
-    "Whether `cells` are a counter or a clock that goes back at the `starts`, and nowhere else."
+_TURN_NUMBER = re.compile("(turn|line)(no|nr|num|number)?")
+_CLOCK = re.compile(r"\d\d?(:\d\d){1,2}([.,]\d+)?")
+
+
+def _restarts(cells: Sequence[str]) -> list[int] | None:
+    "The rows at which `cells` go back, if they are a counter or a clock."
     if kind_of(cells) not in ("numbers", "times"):
-        return False
+        return None
     readings = [[float(part) for part in re.findall(r"\d+(?:\.\d+)?", cell)] for cell in _filled_down(cells)]
-    return [row for row in range(1, len(cells)) if readings[row] < readings[row - 1]] == list(starts)
+    return [row for row in range(1, len(cells)) if readings[row] < readings[row - 1]]
+
+
+def _runs_on(sheet: Sheet, among: Collection[int]) -> bool:
+    "Whether the sheet has turns' numbers or a clock, and none of them ever goes back."
+    numbers = [i for i in among if _TURN_NUMBER.fullmatch(header_key(sheet.headers[i]))]
+    clocks = [i for i in among if _CLOCK.fullmatch(sheet.columns[i][0].strip())]
+    restarts = [_restarts(sheet.columns[i]) for i in numbers + clocks]
+    return [] in restarts and not any(restarts)
 
 
 def _are_keys(cells: Sequence[str]) -> bool:
@@ -221,7 +241,9 @@ def _are_keys(cells: Sequence[str]) -> bool:
 
 def _dialogue_by_cells(sheet: Sheet, among: Collection[int], roles: Mapping[str, int]) -> Guess:
     sure, doubtful = [], []
-    for i in _unexplained(sheet, among):
+    unexplained = _unexplained(sheet, among)
+    assignments = [i for i in among if _ASSIGNMENT.fullmatch(header_key(sheet.headers[i]))]
+    for i in unexplained + assignments:
         cells = sheet.columns[i]
         if not runs_in_stretches(cells) or looks_like_talk(cells):
             continue
@@ -231,16 +253,16 @@ def _dialogue_by_cells(sheet: Sheet, among: Collection[int], roles: Mapping[str,
         if speakers and sum(len(cast) > 1 for cast in casts) <= len(casts) / 2:
             continue  # each stretch is one turn
         new_people = bool(speakers) and all(first.isdisjoint(second) for first, second in pairwise(casts))
-        if new_people or any(_goes_back(sheet.columns[other], edges[1:-1]) for other in among if other != i):
+        if new_people or any(_restarts(sheet.columns[other]) == edges[1:-1] for other in among if other != i):
             sure.append(i)
-        elif _are_keys(cells):
+        elif i in unexplained and _are_keys(cells) and not _runs_on(sheet, among):
             doubtful.append(i)
     return Guess(_finest(sheet, sure)) if sure else Guess(doubtful, is_sure=False)
 
 
 def guess_dialogue(sheet: Sheet, among: Collection[int], roles: Mapping[str, int]) -> Guess:
     "Which of the columns `among` says what conversation a row belongs to, given the `roles` that are settled."
-    standard, synonyms, usual, likely, loose = _by_rank(sheet, among, _DIALOGUE)
+    standard, synonyms, usual, likely, loose, parts = _by_rank(sheet, among, _DIALOGUE)
     if certain := standard or synonyms:
         return Guess(_exact(sheet, certain, "dialogue"))
     if headed := usual + [i for i in likely if _groups_rows(sheet.columns[i])]:
@@ -249,6 +271,8 @@ def guess_dialogue(sheet: Sheet, among: Collection[int], roles: Mapping[str, int
         return Guess(finest, is_sure=finest[0] in usual or has_id or runs_in_stretches(sheet.columns[finest[0]]))
     if sheet.layout:
         return Guess()
+    if parts and not _runs_on(sheet, among):
+        loose += parts
     if headed := [i for i in loose if runs_in_stretches(sheet.columns[i])]:
         return Guess(_finest(sheet, headed))
     return _dialogue_by_cells(sheet, among, roles)

@@ -24,7 +24,11 @@ _HALF_DAY = r"(?:\s{0,2}(?:[AP]\.?\s?M|[ap]\.?\s?m)\b\.?)?"
 _CLOCK = rf"\d\d[:;]\d\d[:;]\d\d[:;]\d\d|\d{{1,3}}:[0-5]\d(?::[0-5]\d(?:-\d(?=#))?)?(?:[.,]\d{{1,6}})?{_HALF_DAY}"
 TIME = rf"(?:{_CLOCK})(?!\d)"
 _SECONDS = r"\d{1,5}\.\d{1,3}s?"
-_UNITS = {"hour": r"h(?:ou?|eu)r\w*|stunden?|uur|or[ae]", "minute": r"minu\w*", "second": r"se[cgk][ou]nd\w*"}
+_UNITS = {
+    "hour": r"h(?:ou?|eu)r\w*|stunden?|uur|or[ae]|tim\w+|час\w*|小[时時]|時間|시간",
+    "minute": r"minu\w*|мин\w*|分[钟鐘間]?|분",
+    "second": r"se[cgk][ou]n\w*|с(?:ек\w*)?|秒[钟間]?|초",
+}
 _SPELT = rf"(?i:(?:\s\d{{1,2}}\s(?:{'|'.join(_UNITS.values())})){{1,3}})"
 _MORNING, _AFTERNOON = "上午|早上|凌晨|午前|오전|vorm|ص", "下午|中午|晚上|傍晚|午後|오후|nachm|م"
 _DAY_PART = rf"(?:{_MORNING}|{_AFTERNOON})\.?"
@@ -98,7 +102,7 @@ class Layout:
 
 # %% ../../nbs/01g_layouts.ipynb #6e132450
 _SPAN = rf"(?P<time>{TIME})(?:(?: ?(?:--?>|[-–]) ?|[,\t](?=\d++:\d\d[:.]))(?P<end>{TIME}))?"
-_SPAN_IN_SECONDS = rf"\[ ?(?P<time>{_SECONDS}) ?(?:--?>|[-–,]) ?(?P<end>{_SECONDS}) ?\]"
+_SPAN_IN_SECONDS = rf"(?:\[|\((?=[\d.]++s)) ?(?P<time>{_SECONDS}) ?(?:--?>|[-–,]) ?(?P<end>{_SECONDS}) ?[\])]"
 _BRACKETED = rf"(?:[\[(#]{_SPAN}[\])#]|\{{{_SPAN}\}}(?:\s++(?P<line>\d{{2,4}})\b)?|{_SPAN_IN_SECONDS})"
 _WHEN = rf"(?:{_BRACKETED}|{_SPAN})"
 _BARE_SECONDS = r"(?P<time>\d{1,5}\.\d{1,6})\s(?P<end>\d{1,5}\.\d{1,6})"
@@ -145,8 +149,9 @@ LAYOUTS = {
             "zoom-chat",
             "message",
             "Zoom's Save Chat",
-            rf"(?:{_DATE}\s)?(?P<time>\d\d:\d\d:\d\d)\s++(?:(?:From|Von|De|Van|Da|Fra|Från|Od|От)\s++{_ANY_NAME}"
-            r"(?:(?:\s++(?:[Tt]o|an|a|à|para|naar|till?|do|кому)|\s\s\w{1,4}\s)\s++(?P<to>[^:]{1,100}?)\s?|\s)"
+            rf"(?:{_DATE}\s)?(?P<time>\d\d?:\d\d:\d\d{_HALF_DAY})\s++"
+            rf"(?:(?:From|Von|De|Van|Da|Fra|Från|Od|От|从|從|来自|開始)\s++{_ANY_NAME}"
+            r"(?:(?:\s++(?:[Tt]o|an|a|à|para|naar|till?|do|кому|到|对|對|发送至)|\s\s\w{1,4}\s)\s++(?P<to>[^:]{1,100}?)\s?|\s)"
             rf"|From\s++(?P<speaker>.{{1,100}}?)(?: to (?P<to>Everyone)|\s)|From\s++{_ANY_NAME}):(?P<text>.*)",
             "10:15:03 From Ana to Everyone:\n\tIs it half?\n10:15:09\t From  Bo : I think so.",
             _ZOOM_ADDS,
@@ -241,7 +246,7 @@ LAYOUTS = {
             "time-name",
             "heading",
             "Word's Transcribe, Happy Scribe, Fathom",
-            rf"{_BEFORE}(?![AP]M$)(?=[^:]{{1,80}}+$){_NAME}$",
+            rf"{_BEFORE}(?![AP]M$|{TIME})(?=[^:]{{1,80}}+$){_NAME}$",
             "00:00:03 Ana\nIs it half?\n[00:00:09.000] - Bo\nI think so.",
         ),
         Layout(

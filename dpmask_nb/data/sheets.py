@@ -25,6 +25,7 @@ from dpmask_nb.data.transcripts import (
     TRANSCRIPT_SUFFIXES,
     read_transcript,
 )
+from .values import kind_of
 from .workbooks import parse_workbook, workbook_sheets
 from ..errors import InputError, listed, log
 from ..foundations.proofs import proof_for_name
@@ -39,8 +40,13 @@ _SUFFIXES = (
 )
 
 
-def _is_tabbed(content: str, text: str | None) -> bool:
+_MAX_TYPED_NUMBERS = 3  # a turn's number, start and end. ELAN's export, which has no header, has more
+
+
+def _is_tabbed(content: str, text: str | None, layout: str | None) -> bool:
     header = likely_header(content, "\t")
+    if not layout and sum(kind_of([cell]) in ("numbers", "times") for cell in header) > _MAX_TYPED_NUMBERS:
+        return True
     return len(header) > 1 and (has_text(header, text) or has_header(header, {"speaker"}) or is_letter(text))
 
 
@@ -51,7 +57,7 @@ def _read_text(path: Path, text: str | None, encoding: str | None, join: bool, l
     if not (data := read_bytes(path)):
         return []
     content = data if suffix in BINARY_SUFFIXES else decode(data, path, encoding)
-    if isinstance(content, str) and (suffix in _DELIMITED or (suffix == ".txt" and _is_tabbed(content, text))):
+    if isinstance(content, str) and (suffix in _DELIMITED or (suffix == ".txt" and _is_tabbed(content, text, layout))):
         return read_delimited(content, path, text)
     if suffix in ARCHIVE_SUFFIXES:
         for _ in unpacked(data, path):

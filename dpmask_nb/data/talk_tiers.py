@@ -247,8 +247,8 @@ def add_column(tier: Tier, talk: Sequence[Tier]) -> bool:
             over = (turn.text for turn in filled if (turn.start or 0) <= middle <= (turn.end or 0))
             row.others[column] = next(over, UNKNOWN)
         return True
-    utterances = {(row.start, row.end): row for row in rows if row.start is not None and column not in row.others}
-    if not all((row.start, row.end) in utterances for row in filled):
+    utterances = {(row.start, row.end): row for row in rows if column not in row.others}
+    if not all(row.start is not None and (row.start, row.end) in utterances for row in filled):
         return False
     for row in filled:
         utterances[row.start, row.end].others[column] = row.text

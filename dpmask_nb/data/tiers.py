@@ -82,7 +82,7 @@ def _audible(utterances: Sequence[str], path: Path) -> list[str]:
     try:
         from pylangacq import CHAT
     except ImportError as error:
-        raise Unavailable(f"Reading {path} needs PyLangAcq. Run: pip install 'dpmask-nb[transcripts]'") from error
+        raise Unavailable(f"Reading {path} needs PyLangAcq. Run: pip install pylangacq") from error
     if any(len(utterance) > _LONGEST for utterance in utterances):
         log.warning(f"{path}: left CHAT's notation in the utterance(s) of over {_LONGEST:,} characters.")
     short = [_UNSPOKEN.sub("", utterance).strip() if len(utterance) <= _LONGEST else "" for utterance in utterances]

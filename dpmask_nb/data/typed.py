@@ -59,7 +59,11 @@ _STAMP = regex.compile(
 )
 _FOOTER = regex.compile(
     r"\p{Lu}[^\d:.?!]{8,60} (?:after|nach|na|après|después de|após|dopo) \d\d:\d\d:\d\d\b[^.?!]{0,30}$"  # Meet's
-    r"|Transcri(?:pt|ption|bed) (?:\w+ed )?(?:by|with|using) \p{Lu}.{1,60}$"
+    rf"|(?=.{{0,40}}{_STEM})[^\d:.?!]{{3,60}} \d\d:\d\d:\d\d\b[^.?!]{{0,30}}$"  # and in any other language
+    r"|(?:\w+ed t|T)ranscri(?:pt|ption|bed) (?:\w+ed )?(?:by|with|using) \p{Lu}.{1,60}$"
+    r"|(?:Powered|Generated|Created) (?:by|with) \S+\.(?:ai|com|io)$|Page \d+$"
+    r"|\W{0,9}(?:END|End|ENDE|Ende|FIN|Fin)(?: (?:of|OF|des|der|de) (?:[\w'’:]+ ?){1,4})?[^\w.?!]{0,9}$"
+    r"|(?i:\W?(?:recording|transcript|interview|audio|tape) end(?:s|ed)[^\w?!]{0,2}$)"
 )
 _SECTION = regex.compile(r"(?i)(?:part|section|segment|excerpt|extract) \d{1,3}")
 _EVENT = regex.compile(rf"(?<!\b(?:I|we|you) .*){_STEM}[^:.?!,。]{{0,30}}$")
@@ -88,13 +92,18 @@ def _without_notes(lines: Sequence[Line], named: Openings) -> list[Line]:
     last_lines = range(max(len(lines) - FOOTER_LINES, max(named, default=0) + 1), len(lines))
     end = next((i for i in last_lines if i - 1 not in headings and _FOOTER.match(lines[i].text)), len(lines))
     speakers = tuple(name for name in speakers_of(named) if len(name) > 2)
+    above = [line.text for line in lines[: min(named, default=0)][-1:]]
+    hosts = tuple(name for name in speakers if any(text.startswith(f"{name} ") for text in above))
+    is_timed = any(speech.start is not None for speech in named.values())
     timed = LAYOUTS["times"].compiled
 
     def is_note(i: int, line: Line) -> bool:
         if i in named or i - 1 in headings:
             return False
-        by_someone = line.text.startswith(speakers) or (i == len(lines) - 1 and is_proper(line.text.split()[0]))
-        is_event = named and line.fresh and by_someone and len(line.text) < 90 and _EVENT.search(line.text)
+        closes = is_timed and i == len(lines) - 1
+        by_someone = line.text.startswith(speakers) or (closes and is_proper(line.text.split()[0]))
+        echoes_opening = closes and line.text.startswith(hosts) and not ends_sentence(line.text)
+        is_event = line.fresh and len(line.text) < 90 and (echoes_opening or (by_someone and _EVENT.search(line.text)))
         is_section = line.heading or (line.fresh and _SECTION.fullmatch(line.text))
         return bool(is_event or (is_section and not timed.match(line.text)))
 
@@ -157,12 +166,15 @@ def _is_about_the_talk(lines: Sequence[Line], openings: Openings, i: int) -> boo
     in_cast = speech.text in counts or not counts.keys().isdisjoint(speech.text.split()) or {i - 1, i + 1} & full_names
     if i in full_names and in_cast:
         return 2 * sum(ends_sentence(line.text) for line in lines) > len(openings)
+    if len(speech.speaker) < len(speech.text) and is_role(speech.text) and speech.text.startswith(speech.speaker[:1]):
+        return is_role(speech.speaker)  # a key, such as "I: Interviewer"
     if counts[speech.speaker] > 1 or is_role(speech.speaker):
         return False
     others_are_timed = 10 * sum(other.start is not None for other in openings.values()) > 7 * len(openings)
-    if labelled(lines[i].text):
-        return others_are_timed and is_proper(speech.text)
     set_apart = [later.fresh for later in lines[i + 1 : i + 3]] == [True, False]
+    if labelled(lines[i].text):
+        only_gap = set_apart and not any(later.fresh for later in lines[i + 2 : i + 5])
+        return (only_gap and i + 2 in openings) or (others_are_timed and is_proper(speech.text))
     return others_are_timed or set_apart
 
 
@@ -195,12 +207,15 @@ def _take_turns(turns: Sequence[Speech]) -> bool:
 
 
 def _is_interview(turns: Sequence[Speech]) -> bool:
-    "Whether two or more people take `turns`, and some of those are questions."
+    "Whether two or more people take `turns`, and one of them is an interviewer, or asks, or all of them return."
     voices = Counter(name for name, _ in groupby(speech.speaker for speech in turns if speech.speaker))
     regular = [name for name, count in voices.items() if count > 1 or is_role(name)]
     questions = sum("?" in speech.text for speech in turns)
     mostly_regular = 2 * sum(voices[name] for name in regular) > voices.total()
-    return len(voices) > 1 and mostly_regular and 20 * questions >= voices.total()
+    in_sentences = all(ends_sentence(speech.text) for speech in turns)
+    all_return = in_sentences and len(regular) == len(voices) and all(map(is_proper, voices))
+    is_asked = mostly_regular and 20 * questions >= voices.total()
+    return len(voices) > 1 and (is_asked or all_return or "interviewer" in map(str.casefold, voices))
 
 
 def _is_talk(lines: Sequence[Line], layout: Layout, openings: Openings, first: int) -> bool:
@@ -224,7 +239,8 @@ def _is_talk(lines: Sequence[Line], layout: Layout, openings: Openings, first: i
         return bool(rest) or _take_turns(turns) or any(is_role(s.speaker) or ends_sentence(s.text) for s in turns)
     if 3 * sum(is_role(speech.speaker) for speech in turns) >= len(turns):
         return len(turns) > 1 or not (first or loose)
-    asks = not rest and 1 < len(turns) < 10 and any(speech.text.endswith("?") for speech in turns)
+    few_or_returning = 1 < len(turns) < 10 or len({speech.speaker for speech in turns}) < len(turns) - 1
+    asks = not rest and few_or_returning and any(speech.text.endswith("?") for speech in turns)
     return (asks and layout.name != "dash") or (loose < len(turns) and _take_turns(said))
 
 # %% ../../nbs/01g_typed.ipynb #acf2d478
