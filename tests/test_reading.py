@@ -157,7 +157,7 @@ def test_a_copy_of_a_dialogue_is_noticed(caplog):
     talk = "text,code\n" + "".join(f"what is {n} and {n} more,ask\n" for n in range(12))
     read_turns([save("a.csv", talk), save("b.csv", talk.replace("more", "less"))])
     assert not caplog.records
-    assert read_turns(["a.csv", "b.csv", save("backup.csv", talk)])["label"].count() == 24
+    assert read_turns(["a.csv", "b.csv", save("backup.csv", talk)])["codable"].sum() == 24
     assert "'backup' of 'a'" in caplog.text
 
 
