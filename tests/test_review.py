@@ -165,12 +165,56 @@ def test_a_newer_code_in_the_source_stands_and_the_row_is_still_scored_as_it_was
     assert ("have since got another code" in caplog.text) == (now == "y")
 
 
-@pytest.mark.parametrize(("now", "learned"), [("y", "y"), ("a", "x")], ids=["typed since", "pasted suggestion"])
-def test_an_uncertain_row_may_be_coded_in_the_source_meanwhile(now, learned):
+@pytest.mark.parametrize(
+    ("now", "answer", "learned"),
+    [("y", "x", "y"), ("a", "tell", "a"), ("a", "x", "x")],
+    ids=["typed since", "typed as suggested", "pasted before a code was added"],
+)
+def test_an_uncertain_row_may_be_coded_in_the_source_meanwhile(now, answer, learned):
     sheet_for(TURNS, [305])
-    fill_in(["x"])
+    fill_in([answer])
     source = TURNS.assign(label=TURNS["label"].mask(TURNS.index == 305, now))
     assert dp.apply_review(source, "review.xlsx")["label"][305] == learned
+
+
+@pytest.mark.parametrize(("rows", "others"), [([305], {"runner_up": "b"}), ([305, 310, 315, 320, 325], {})])
+def test_pasted_predictions_undo_no_answer(rows, others):
+    sheet_for(TURNS, rows)
+    fill_in(["tell"] * len(rows))
+    source = TURNS.assign(label=TURNS["label"].fillna("a"), **others)
+    assert dp.apply_review(source, "review.xlsx")["label"][rows].eq("tell").all()
+
+
+@pytest.mark.parametrize("everywhere", [True, False])
+def test_a_correction_survives_the_tidying_of_capitals_and_punctuation(everywhere):
+    turns = dp.load_sample()
+    rows = [0, *turns.index[turns["text"] == "ok"][:3], 40, 300]
+    sheet_for(turns, rows)
+    fill_in([f"x{row}" for row in rows])
+    tidied = turns["text"].mask(turns.index.isin(rows) | everywhere, turns["text"].str.upper() + ".")
+    corrected = dp.apply_review(turns.assign(text=tidied), "review.xlsx")
+    assert len(corrected) == len(turns) and corrected["label"][rows].tolist() == [f"x{row}" for row in rows]
+
+
+def test_a_labelled_copy_shows_no_correction_that_its_file_has_overtaken(model):
+    sheet_for(TURNS, [5, 25])
+    fill_in(["x", "x"])
+    TURNS.assign(label=TURNS["label"].mask(TURNS.index == 5, "newer")).to_csv("coded.csv", index=False)
+    labelled = dp.label_files(model, ["coded.csv", "review.xlsx"], "out.csv")
+    assert labelled["reviewed_code"].dropna().to_dict() == {25: "x"}
+
+
+@pytest.mark.parametrize(
+    "options", [{"codebook": {"ask": "ask", "tell": "say", "urge": "say"}}, {"blank": "none"}], ids=["merged", "none"]
+)
+def test_a_review_applied_after_reading_is_the_same_as_one_read_with_the_files(options):
+    turns = TURNS.assign(label=TURNS["label"].mask(TURNS.index == 7))
+    turns.to_csv("coded.csv", index=False)
+    sheet_for(turns, [7, turns.index[turns["label"] == "tell"][0]])
+    fill_in(["urge", "ask"])
+    together = dp.read_turns(["coded.csv", "review.xlsx"], **options)
+    afterwards = dp.apply_review(dp.read_turns("coded.csv", **options), "review.xlsx")
+    assert afterwards["label"].equals(together["label"]) and afterwards["review_id"].ne("").sum() == 2
 
 
 def test_a_spelling_that_the_codebook_mends_is_no_newer_code():

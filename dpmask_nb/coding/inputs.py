@@ -20,7 +20,7 @@ from ..data.reading import code_meaning, read_files
 from ..data.sheets import Paths
 from ..data.speakers import says_whom_it_covers
 from ..data.tables import Sheet
-from ..data.turns import is_coded, reading_record
+from ..data.turns import is_coded
 from ..errors import InputError, log
 from ..foundations.files import PathLike, expanded
 from ..foundations.model import Model
@@ -41,12 +41,12 @@ def _kept(model: Model[Any], given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def read_for(
-    model: Model[Any], paths: Paths, options: Mapping[str, Any], leave_out: Collection[Path] = ()
+    model: Model[Any], paths: Paths, options: Mapping[str, Any], leave_out: Collection[Path] = (), *, ask: bool = True
 ) -> tuple[list[Sheet], pd.DataFrame]:
     "The sheets and their turns. `options` are those of `read_turns`, and override what `model` remembers."
     given, learned = _given(options), getattr(model, "labels_", None)
     kept = {name: value for name, value in _kept(model, given).items() if name not in OF_THE_FILES}
-    reading = read_files(paths, ReadOptions.checked(kept | given), model._columns, leave_out, learned=learned)
+    reading = read_files(paths, ReadOptions.checked(kept | given), model._columns, leave_out, learned=learned, ask=ask)
     turns = reading.turns
     if not says_whom_it_covers(turns):
         turns = model._scope.applied(turns)
@@ -83,5 +83,5 @@ def read_for_training(model: Model[Any], paths: Paths, options: ReadOptions) -> 
             f"The model that is there learned from {lost:,} reviewed row(s) that are in none of these files. Give "
             "the earlier review sheet too, or the transcripts that it is about. To do without, train into a new folder."
         )
-    is_open = not says_whom_it_covers(turns) and not reading_record(turns)["options"].get("blank")
+    is_open = not says_whom_it_covers(turns) and options.blank in (None, model._options.get("blank"))
     return scope.applied(turns) if is_open and scope.includes(turns)[is_coded(turns)].all() else turns

@@ -23,7 +23,7 @@ from .inputs import read_for
 from .outputs import Origin, check_replaceable, objection, scheme_marks, write_output
 from .workbooks import WORKBOOKS, WorkbookCopy
 from ..data.codes import code_key
-from ..data.corrections import REASON
+from ..data.corrections import ID_COLUMN
 from ..data.delimited import PREDICTED, has_predictions
 from ..data.dialogues import sheet_names, unused
 from ..data.sheets import Paths, find_files, read_sheets
@@ -206,6 +206,19 @@ def _read(
     return sheets, turns[: sum(map(len, sheets))]
 
 
+def _reviewed_codes(
+    model: Model[Any], paths: Paths, reading: Mapping[str, Any], leave_out: Sequence[Path], turns: pd.DataFrame
+) -> pd.Series | None:
+    "The code that a review gave each of `turns`, unless the row's own file has a newer one."
+    if ID_COLUMN not in turns or turns["label"].isna().all():
+        return None
+    stands = turns[ID_COLUMN] != ""
+    with collected_notices(), suppress(InputError):  # these files need have no readable codes of their own
+        _, with_codes = read_for(model, paths, reading, leave_out, ask=False)
+        stands &= turns[ID_COLUMN].isin(with_codes[ID_COLUMN])
+    return turns["label"].where(stands)
+
+
 def label_files(
     model: Model[Any] | PathLike,
     paths: Paths,
@@ -235,7 +248,7 @@ def label_files(
     leave_out = _own_copies(model, paths, target) if to_folder else [target]
     before = {path: stamps(path) for path in find_files(paths, quiet=True, leave_out=leave_out)}
     sheets, turns = _read(model, paths, reading, leave_out)
-    reviewed = turns["label"].where(turns[REASON] != "") if REASON in turns and turns["label"].notna().any() else None
+    reviewed = _reviewed_codes(model, paths, reading, leave_out, turns)
 
     if to_folder:
         outputs = _in_folder(model, sheets, turns, target, table)

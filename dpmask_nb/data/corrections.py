@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['REVIEW_ID', 'ANSWER', 'EARLIER', 'BEFORE', 'WHY', 'REASON', 'LABEL_BEFORE', 'SUGGESTED', 'ID_COLUMN', 'CARRIED',
-           'EXCERPTS', 'NEAR', 'DISTINCTIVE', 'SAME_ROW', 'Address', 'address', 'Answer', 'is_review', 'review_ids',
-           'answers', 'apply_answers', 'answers_to_remember', 'recall_answers']
+           'EXCERPTS', 'NEAR', 'DISTINCTIVE', 'SAME_ROW', 'PASTED', 'Address', 'address', 'Answer', 'is_review',
+           'review_ids', 'answers', 'apply_answers', 'answers_to_remember', 'recall_answers']
 
 # %% ../../nbs/02d_corrections.ipynb #85c6c467
 import hashlib
@@ -18,9 +18,10 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from .blanks import NO_MOVE
 from .codes import code_key
 from .tables import Sheet, has_header, header_key
-from .turns import as_turns, is_codable, is_coded, with_record
+from .turns import as_turns, is_codable, is_coded, reading_record, with_record
 from ..errors import InputError, listed, log
 
 # %% ../../nbs/02d_corrections.ipynb #35fdfc5d
@@ -176,7 +177,26 @@ def _nearest(answer: Answer, candidates: Iterable[tuple[int, _Candidate]]) -> in
     return min(ranked)[-1] if ranked else None
 
 
+def _letters(text: str) -> str:
+    return re.sub(r"[\W_]+", "", text.casefold())
+
+
+def _has_same_letters(text: str, other: str) -> bool:
+    return _letters(text) == _letters(other) != ""
+
+
+def _tidied(answer: Answer, named: _Dialogue) -> int | None:
+    "The row of `answer` in its own dialogue, if capitals and punctuation have changed throughout."
+    same = [at for at, text in enumerate(named.texts) if _has_same_letters(text, answer.text)]
+    previous = answer.before.rpartition("\n")[2].partition(":")[2]
+    is_distinctive = len(same) == 1 and len(answer.text) >= DISTINCTIVE
+    fitting = [at for at in same if is_distinctive or _letters(named.texts[at - 1] if at else "") == _letters(previous)]
+    return _nearest(answer, ((0, _Candidate(named, at)) for at in fitting))
+
+
 def _is_mended(text: str, answer: Answer) -> bool:
+    if _has_same_letters(text, answer.text) and ("?" in text) == ("?" in answer.text):  # "Okay?" is another move
+        return True
     return len(answer.text) >= DISTINCTIVE and SequenceMatcher(None, text, answer.text).ratio() >= SAME_ROW
 
 
@@ -210,7 +230,7 @@ def _place(answer: Answer, candidates: Sequence[_Candidate], named: _Dialogue | 
             fits = 0 in gaps and is_unique and is_long
         if fits:
             likely.append((0, one))
-    return _nearest(answer, likely)
+    return _tidied(answer, named) if named and not likely else _nearest(answer, likely)
 
 
 def _places(turns: pd.DataFrame, found: Sequence[Answer]) -> list[int | None]:
@@ -250,18 +270,39 @@ def _excerpts(lost: Sequence[Answer]) -> pd.DataFrame:
     return table.assign(codable=coded, review_reason=coded.map({True: "uncertain", False: ""}), label_before_review="")
 
 # %% ../../nbs/02d_corrections.ipynb #5b2f8362
+PASTED = 5  # so many uncertain rows do not all get the suggested code from a person
+
+
+def _pasted(turns: pd.DataFrame, by_row: dict[int, list[Answer]]) -> set[int]:
+    "The reviewed rows whose code in `turns` is only the model's suggestion, pasted in."
+    labels = turns["label"].fillna("").tolist()
+    coded_since = {row: given for row, given in by_row.items() if labels[row] and not given[0].earlier}
+    as_suggested = {
+        row
+        for row, given in coded_since.items()
+        if any(code_key(answer.suggested) == code_key(labels[row]) for answer in given)
+    }
+    if len(as_suggested) == len(coded_since) >= PASTED:
+        return as_suggested
+    runners_up = turns["runner_up"].fillna("").tolist() if "runner_up" in turns else [""] * len(turns)
+    in_use = set(map(code_key, set(labels)))
+    return {row for row in as_suggested if runners_up[row] or code_key(by_row[row][-1].code) not in in_use}
+
+
 def _lay_over(turns: pd.DataFrame, by_row: dict[int, list[Answer]], meaning: Callable[[str], str]) -> pd.DataFrame:
     "`turns` with the last answer for each row. Two spellings with one `meaning` are one code."
     labels = turns["label"].fillna("").tolist()
     reasons, originals, ids = (list(turns.get(name, [""] * len(turns))) for name in (REASON, LABEL_BEFORE, ID_COLUMN))
+    pasted = _pasted(turns, by_row)
+    blank = NO_MOVE if reading_record(turns).get("options", {}).get("blank") == "none" else ""  # as it was read
     overruled, newer = [], []
     for row, given in by_row.items():
         first, last = given[0], given[-1]
         was_reviewed = bool(reasons[row])
         if not was_reviewed:
             reasons[row], originals[row] = ("disputed", first.earlier) if first.earlier else ("uncertain", "")
-        seen = {meaning(code) for answer in given for code in (answer.code, answer.earlier or answer.suggested)}
-        if labels[row] and meaning(labels[row]) not in seen and not was_reviewed:
+        seen = {meaning(code) for answer in given for code in (answer.code, answer.earlier or blank)}
+        if labels[row] and meaning(labels[row]) not in seen and not was_reviewed and row not in pasted:
             newer.append(turns["text"].iloc[row][:40])
             continue
         answered = [answer.code for answer in given] + [labels[row]] * was_reviewed

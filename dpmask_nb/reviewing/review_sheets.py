@@ -17,7 +17,7 @@ import pandas as pd
 import xlsxwriter
 
 from ..coding.outputs import Origin, check_replaceable, write_output
-from ..data.codebooks import known_codes, settle_codes
+from ..data.codebooks import known_codes, settle_codes, settle_column
 from dpmask_nb.data.corrections import (
     ANSWER,
     BEFORE,
@@ -34,9 +34,10 @@ from dpmask_nb.data.corrections import (
     apply_answers,
     is_review,
 )
+from ..data.reading import code_meaning
 from ..data.sheets import Paths, read_sheets
 from ..data.tables import Sheet
-from ..data.turns import as_turns, is_coded
+from ..data.turns import as_turns, is_coded, reading_record
 from ..data.unclear_codes import code_questions
 from ..errors import InputError, collected_notices
 from ..foundations.files import PathLike, expanded
@@ -179,8 +180,10 @@ def apply_review(turns: pd.DataFrame, paths: Paths) -> pd.DataFrame:
         raise InputError(f"There is no review sheet in {paths}: none has a column {REVIEW_ID!r}.")
     reviews.sort(key=lambda sheet: sheet.name != CARRIED)
     found = [answer for sheet in reviews for answer in answers(sheet)]
-    turns = settle_codes(apply_answers(as_turns(turns), found), {})
-    typed = {answer.code for answer in found}
+    codebook = reading_record(turns).get("options", {}).get("codebook", {})
+    turns = settle_codes(apply_answers(as_turns(turns), found, code_meaning(codebook)), codebook)
+    turns[LABEL_BEFORE] = settle_column(turns[LABEL_BEFORE], codebook)
+    typed = set(turns["label"][is_coded(turns) & turns[ID_COLUMN].ne("")])
     meant = {*turns["label"][turns[ID_COLUMN] == ""].dropna(), *known_codes(turns)}
     if questions := code_questions(sorted(typed), sorted(meant)):
         raise InputError("\n".join(questions))
