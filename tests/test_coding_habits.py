@@ -284,3 +284,56 @@ def test_a_version_2_model_keeps_its_scope_options_and_reviews(capsys):
     reviewed = dp.read_turns(["turns.csv", "review.xlsx"], label="Skill", missing="NA")
     assert reviewed["label"][reviewed["review_reason"] != ""].to_dict() == {26: "ask", 28: "tell"}
     assert train("turns.csv") == 0 and f"from {reviewed['label'].count()} coded rows" in capsys.readouterr().out
+
+
+STUDENTS = CLASS.assign(label=CLASS["label"].mask(IS_TEACHER))
+
+
+@pytest.mark.parametrize(("coded", "covered"), [(TEACHERS, IS_TEACHER), (STUDENTS, ~IS_TEACHER)], ids=["T", "others"])
+def test_coded_lessons_and_new_ones_may_be_read_apart_and_stacked(coded, covered):
+    is_new = CLASS["dialogue"] == CLASS["dialogue"].iloc[-1]
+    old, new = saved(coded[~is_new]), saved(CLASS[is_new].drop(columns="label"), "new.csv")
+    turns = pd.concat([dp.read_turns(old), dp.read_turns(new)])
+    assert svm().fit(turns).predict(turns).notna().tolist() == covered.tolist()
+
+
+def test_a_gap_in_codable_inside_a_dialogue_is_refused():
+    with pytest.raises(dp.InputError, match="True or False in every row"):
+        svm().fit(SAMPLE.assign(codable=[None, *[True] * (len(SAMPLE) - 1)]))
+
+
+def test_each_role_s_model_keeps_to_its_role_in_a_table_read_for_the_other():
+    teachers, students = dp.read_turns(saved(TEACHERS)), dp.read_turns(saved(STUDENTS))
+    assert svm().fit(teachers).predict(students).notna().equals(IS_TEACHER)
+    assert svm().fit(students).predict(teachers).notna().equals(~IS_TEACHER)
+
+
+def test_a_dozen_rows_show_a_teacher_s_scheme_though_each_student_speaks_once():
+    speakers = [name for student in "ABCDEF" for name in ("Ms Lee", student)]
+    lesson = SAMPLE[:12].assign(speaker=speakers, label=["ask", None, "tell", None] * 3)
+    assert dp.read_turns(saved(lesson))["codable"].tolist() == [True, False] * 6
+
+
+@pytest.mark.parametrize("cell", ["Q or R", "Q, praise", "['Q', 'R']", "TBC"])
+def test_other_ways_to_write_two_codes_or_none_are_asked_about(cell):
+    coded = pd.read_csv("coded.csv")
+    with pytest.raises(dp.InputError, match="codebook"):
+        dp.read_turns(saved(coded.assign(Code=coded["Code"].mask(coded.index == 0, cell))))
+
+
+def test_a_model_is_trained_again_after_its_codes_are_merged_or_renamed():
+    assert train(saved(SAMPLE)) == 0
+    merged = SAMPLE.assign(label=SAMPLE["label"].replace(["sharing", "negotiating"], "cognitive"))
+    assert train(saved(merged)) == 0
+    old = merged["label"].unique()
+    assert (
+        train(saved(merged), "--codebook", saved(pd.DataFrame({"Spelling": old, "Code": [*"ABBCC"]}), "book.csv")) == 0
+    )
+    assert dp.load_model("model").labels_ == ["A", "B", "C"]
+
+
+def test_a_teacher_s_model_stays_one_when_the_last_blanks_are_coded():
+    unfinished = TEACHERS.assign(label=TEACHERS["label"].mask(TEACHERS.index % 7 == 0))
+    assert train(saved(unfinished), "--blank", "uncoded") == 0
+    assert train(saved(TEACHERS)) == 0
+    assert predicted("lesson.csv").notna().equals(IS_TEACHER)

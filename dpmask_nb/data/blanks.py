@@ -99,6 +99,8 @@ def _log_bayes_factor(rows: pd.DataFrame) -> float:
     if speakers.nunique() < 2:
         return 0.0
     total = -np.log(len(speakers) - 1) - _log_choose(len(speakers), speakers.sum())
+    if speakers.index[~speakers].tolist() == [rows["speaker"].value_counts().idxmax()]:
+        total = np.log(1 / 2)
     rows = rows.assign(rows=1, coded_outside=rows["coded"] & rows["outside"])
     counts = rows.groupby("dialogue")[["rows", "coded", "outside", "coded_outside"]].sum()
     for n, k, n_out, k_out in counts.itertuples(index=False):

@@ -102,8 +102,19 @@ class Scope:
             log.warning(f"{outside.sum():,} coded row(s) are not learned or scored, as they are spoken by {speakers}.")
         return with_record(turns.assign(codable=covered), scope=asdict(self), speakers_open=False)
 
+    def _is_other_role_than(self, turns: pd.DataFrame) -> bool:
+        "Whether reading inferred a scope for `turns` that has none of this one's speakers, as another scheme's would."
+        record = reading_record(turns)
+        was_named = not record.get("options", {}).keys().isdisjoint({"only_speakers", "except_speakers"})
+        if not self or "scope" not in record or was_named:
+            return False
+        included = self.includes(turns)
+        return bool(included.any() and not (included & Scope(**record["scope"]).includes(turns)).any())
+
     def covers(self, turns: pd.DataFrame) -> NDArray[np.bool_]:
         "For each row, whether it is to be coded. A table that says whom it covers is taken at its word."
+        if self._is_other_role_than(turns):
+            return self.includes(turns)
         if not self or says_whom_it_covers(turns):
             return is_codable(turns)
         if len(turns) >= FEW_ROWS or turns["speaker"].eq("").all():
@@ -112,7 +123,8 @@ class Scope:
 
     def settled(self, turns: pd.DataFrame) -> pd.DataFrame:
         "`turns`, with a `codable` column that has the last word, whatever part of it a model is given."
-        return with_record(turns.assign(codable=self.covers(turns)), speakers_open=False)
+        settled = with_record(turns.assign(codable=self.covers(turns)), speakers_open=False)
+        return with_record(settled, scope=asdict(self)) if self._is_other_role_than(turns) else settled
 
     @classmethod
     def between(cls, turns: pd.DataFrame, inside: Sequence[str], outside: Sequence[str]) -> Self:

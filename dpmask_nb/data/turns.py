@@ -34,6 +34,24 @@ def as_labels(values: pd.Series) -> pd.Series:
 COLUMNS = ("dialogue", "speaker", "text", "label")
 
 
+def _without_gaps(table: pd.DataFrame) -> pd.Series:
+    "The `codable` column, where a row that came from a table without one goes with its speaker."
+    names = table.loc[:, table.columns.isin(COLUMNS)].reindex(columns=list(COLUMNS))
+    dialogues, speakers = as_text(names["dialogue"]), as_text(names["speaker"])
+    codable, is_known = table["codable"], table["codable"].notna().to_numpy()
+    has_stray_gap = dialogues[~is_known].isin(dialogues[is_known]).any()
+    if has_stray_gap or not is_known.any() or not codable[is_known].isin([True, False]).all():
+        raise InputError("The 'codable' column must be True or False in every row.")
+    is_inside = codable[is_known].astype(bool).groupby(speakers[is_known].to_numpy()).any()
+    insiders, outsiders = is_inside.sum(), (~is_inside).sum()
+    if insiders == outsiders and not speakers.isin(is_inside.index).all():
+        raise InputError(
+            "The 'codable' column has gaps, for new speakers. Read all the files in one call to read_turns."
+        )
+    by_speaker = speakers.map(is_inside).fillna(bool(insiders > outsiders))  # a newcomer joins the larger side
+    return codable.where(is_known, by_speaker.to_numpy()).astype(bool)
+
+
 def as_turns(table: pd.DataFrame) -> pd.DataFrame:
     "`table` as a turn table: the four standard columns first, as text, then the others."
     if not isinstance(table, pd.DataFrame):
@@ -43,7 +61,7 @@ def as_turns(table: pd.DataFrame) -> pd.DataFrame:
     if repeated := [name for name in (*COLUMNS, "codable") if list(table.columns).count(name) > 1]:
         raise InputError(f"The table has more than one {repeated[0]!r} column. Keep one.")
     if "codable" in table and not table["codable"].isin([True, False]).all():
-        raise InputError("The 'codable' column must be True or False in every row.")
+        table = table.assign(codable=_without_gaps(table))
     for header in table.columns:
         if (name := str(header).strip().lower()) in COLUMNS and name not in table:
             log.warning(f"The column {header!r} is not used. If it is the {name}, rename it to {name!r}.")

@@ -17,7 +17,7 @@ from ..errors import listed
 
 # %% ../../nbs/02aa_unclear_codes.ipynb #251b6c61
 _PLACEHOLDER = re.compile(
-    r"[<(\[]?(n[./\\]?a\.?|nan|null|tbd|todo|missing|blank|empty|uncoded|notcoded|notapplicable|notavailable)[>)\]]?"
+    r"[<(\[]?(n[./\\]?a\.?|nan|null|tb[cd]|todo|missing|blank|empty|uncoded|notcoded|notapplicable|notavailable)[>)\]]?"
     r"|[?.\-_–—]+"
     r"|#(n/a|[a-z/0]+[!?])"  # a spreadsheet's errors
     r"|-99+|999+"  # as SPSS users mark a gap
@@ -44,17 +44,19 @@ def without_placeholders(labels: pd.Series, missing: Iterable[str]) -> pd.Series
     return recoded(labels, {code: None for code in labels.dropna().unique() if code_key(code) in keys})
 
 # %% ../../nbs/02aa_unclear_codes.ipynb #71873476
-_SEPARATORS = [r"\s*(?:[,/+&|\n，、]|\sand\s)\s*", r"\s+"]
+_SEPARATORS = [r"\s*(?:[,/+&|\n，、]|\s(?:and|or)\s)\s*", r"\s+"]
 
 
 def _parts(code: str, separator: str) -> tuple[str, ...]:
-    return tuple(filter(None, map(code_key, re.split(separator, code))))
+    parts = (part.strip("[]'\" ") for part in re.split(separator, code))  # a program may have written a list
+    return tuple(filter(None, map(code_key, parts)))
 
 
 def several_codes(codes: Collection[str]) -> list[str]:
     "Those of the `codes` that seem to be two or more."
     keys = set(map(code_key, codes))
     found = {code for code in codes if len(_parts(code, "[;；]")) > 1}
+    found |= {code for code in codes if len(own := _parts(code, "[,，]")) > 1 and not keys.isdisjoint(own)}
     for separator in _SEPARATORS:
         parts = {code: _parts(code, separator) for code in codes}
         orders = Counter(frozenset(order) for order in set(parts.values()))

@@ -11,6 +11,7 @@ from collections.abc import Collection, Mapping, Set
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from ..data.codebooks import look_up
 from ..data.codes import code_key
 from ..data.columns import LABEL_KEYS
 from ..data.tables import header_key
@@ -54,10 +55,14 @@ def _seen_by(folder: PathLike, index: Mapping[str, Any]) -> set[str] | None:
     return set()
 
 
-def _objection(folder: PathLike, origin: Origin, seen: Set[str] | None) -> str | None:
+def _objection(
+    folder: PathLike, origin: Origin, seen: Set[str] | None, codebook: Mapping[str, str | None]
+) -> str | None:
     index = json.loads((expanded(folder) / "model.json").read_bytes())
     labels, earlier_seen = index["state"]["labels"], _seen_by(folder, index)
-    earlier = Proof.of(b"", Origin("model", codes=set(map(code_key, labels)), marks=_marks(index["state"])))
+    renamed = look_up(labels, codebook)
+    codes = {code_key(renamed.get(label) or label) for label in labels}
+    earlier = Proof.of(b"", Origin("model", codes=codes, marks=_marks(index["state"])))
     if not is_same_scheme(earlier, origin):
         return f"has the codes of another scheme ({listed(labels)})"
     if why := other_mark(earlier, origin):
@@ -75,7 +80,7 @@ def check_may_replace(
     "Raise `InputError` unless `model`, with these `codes` for these `speakers`, may replace any model in `folder`."
     origin = Origin("model", codes=set(map(code_key, codes)), marks=_marks(_described(model, speakers)))
     try:
-        why = _objection(folder, origin, seen)
+        why = _objection(folder, origin, seen, model._options.get("codebook", {}))
     except (FileNotFoundError, ValueError, LookupError, TypeError):
         return
     if why:

@@ -110,7 +110,8 @@ class Proof(BaseModel):
         )
 
 # %% ../../nbs/11a_proofs.ipynb #d1a600a8
-_SAME_TALK, _SAME_CODES, _NESTED_CODES = 0.85, 0.75, 0.5  # the least shares in common
+_SAME_TALK, _SAME_CODES, _NESTED_CODES = 0.85, 0.6, 0.5  # the least shares in common
+_FEWEST_CODES = 3
 
 
 def is_same_scheme(proof: Proof, origin: Origin) -> bool:
@@ -118,7 +119,9 @@ def is_same_scheme(proof: Proof, origin: Origin) -> bool:
     codes = sorted(_digests(origin.codes, proof.sha256))[:_VALUES]
     shared = len(set(proof.codes) & set(codes))
     fewer, more = sorted([len(proof.codes), len(codes)])
-    return shared >= (_NESTED_CODES if shared == fewer else _SAME_CODES) * more
+    if shared == fewer:
+        return shared >= _NESTED_CODES * more
+    return shared >= max(_FEWEST_CODES, _SAME_CODES * more)
 
 
 def other_mark(proof: Proof, origin: Origin) -> str | None:
