@@ -58,7 +58,8 @@ SELDOM = 0.5  # an outsider is coded less than this times as often as the speake
 
 def _once_in_each_run(rows: pd.DataFrame) -> pd.DataFrame:
     run_and_speaker = _number_runs(rows) * (rows["speaker"].max() + 1) + rows["speaker"]
-    return rows.loc[~run_and_speaker.duplicated().to_numpy(dtype=bool)]
+    firsts: pd.DataFrame = rows.loc[~run_and_speaker.duplicated().to_numpy(dtype=bool)]
+    return firsts
 
 
 def _marker(rows: pd.DataFrame) -> int:
@@ -71,7 +72,7 @@ def _marker(rows: pd.DataFrame) -> int:
         return NO_MARKER
     favourites["blanks"] = blanks[favourites["speaker"]].to_numpy()
     totals = favourites.groupby("label")[["uses", "blanks"]].sum()
-    code = int(totals.index[totals["blanks"].argmax()])
+    code = int(totals.index.to_numpy()[totals["blanks"].argmax()])
     is_theirs_alone = totals["uses"][code] >= 0.8 * rows["label"].eq(code).sum()
     leaves_a_scheme = rows["label"][rows["coded"]].nunique() > 2
     return code if is_theirs_alone and leaves_a_scheme else NO_MARKER
