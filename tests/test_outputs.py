@@ -358,9 +358,13 @@ def test_saves_that_race_leave_a_whole_model():
 # Being stopped
 
 WRITER = """
+import signal
 import sys
 from dpmask_nb.foundations.files import exclusive, replacing
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts out ignoring these
+if hasattr(signal, "SIGHUP"):
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 with exclusive(sys.argv[1]), replacing(sys.argv[1]) as temporary:
     temporary.write_text("half")
     print(flush=True)
@@ -379,7 +383,7 @@ def writer(path):
 def test_a_run_that_is_told_to_stop_leaves_nothing(name):
     with writer("new/folder/out.csv") as process:
         process.send_signal(getattr(signal, name))
-        assert process.wait() == -getattr(signal, name)
+        assert process.wait(timeout=60) == -getattr(signal, name)
     assert not Path("new").exists()
 
 
