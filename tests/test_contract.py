@@ -25,6 +25,8 @@ AWKWARD = pd.DataFrame({"dialogue": "odd", "speaker": "A", "text": TEXTS, "label
 
 
 CASES = [*BUILT_IN, "ft5 text-to-text", "dp-ft5 text-to-text", "crf solved"]
+# The command line and the experiment treat all models alike, so they take one of each family.
+FAMILIES = ["joint", "dp-ft5", "dp-ft5 text-to-text", "dp-llama", "bert", "crf-asn", "svm"]
 
 
 @pytest.fixture(scope="module", params=[pytest.param(case, marks=pytest.mark.xdist_group(case)) for case in CASES])
@@ -258,6 +260,7 @@ def test_doubtful_data_gets_one_notice(case, name, quick, train, val, notice, ca
     assert notice in caplog.text and len(caplog.records) == bool(notice)
 
 
+@pytest.mark.parametrize("case", FAMILIES, indirect=True)
 def test_a_partly_coded_sheet_goes_through_the_command_line(case, name, quick, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     sheet = toy_turns(450)
@@ -278,6 +281,7 @@ def test_a_partly_coded_sheet_goes_through_the_command_line(case, name, quick, t
     assert accuracy == pytest.approx(accuracy_score(TEST["label"], out["predicted_code"])) and accuracy > 0.6
 
 
+@pytest.mark.parametrize("case", FAMILIES, indirect=True)
 def test_it_runs_as_an_experiment(case, name, quick, tmp_path):
     settings = quick | having(case, {"rounds": 1, "epochs": 1})
     run_experiment("sample", name, 0.2, 0, tmp_path / "result.json", settings, {}, tmp_path / "model")
