@@ -48,6 +48,7 @@ def predicted(path, *flags):
 def test_a_speaker_who_is_never_coded_gets_no_move(capsys):
     assert train("blank_no_move.csv") == 0 and "covers everyone but 'Dee'" in capsys.readouterr().out
     assert predicted("blank_no_move.csv").notna().tolist() == [True, False] * 10
+    assert "10 rows are outside the scheme, and have no code. They are by 'Dee'." in capsys.readouterr().out
     assert predicted("classA/lesson1.csv").notna().all()
     assert main(["label", "model", "classB", "--out", "b.csv"]) == 1 and "--only-speaker" in capsys.readouterr().err
 

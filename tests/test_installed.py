@@ -63,5 +63,5 @@ def test_three_talkmoves_workbooks_teach_it_to_code_a_fourth(corpora, installed,
     before, after = (pd.read_excel(path, **as_typed) for path in (new, tmp_path / "coded.xlsx"))
     assert list(after.columns) == [*before.columns, "predicted_code", "probability", "runner_up"]
     assert after[["Sentence", "Teacher Tag"]].equals(before[["Sentence", "Teacher Tag"]])
-    assert after["predicted_code"].ne("").equals(after["Speaker"].str.strip() == "T")
+    assert after["predicted_code"].ne("").equals(after["Speaker"].isin(["T", "T2"]))
     assert set(after["predicted_code"]) - {""} <= set(dp.read_turns(coded, label="Teacher Tag")["label"].dropna())

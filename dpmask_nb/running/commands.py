@@ -78,6 +78,11 @@ def label(args: Namespace) -> None:
     coded = label_files(model, args.files, args.out, table=args.table, verbatim=args.verbatim, **reading_options(args))
     rows, files = coded["predicted_code"].notna().sum(), listed(coded.attrs["written"], str)
     print(f"Coded {rows:,} rows, and wrote them to {files}.")
+    if len(outside := coded["speaker"][~is_codable(coded)]):
+        speakers = listed(outside.value_counts().index.tolist())
+        print(printable(f"{len(outside):,} rows are outside the scheme, and have no code. They are by {speakers}."))
+    if unreadable := coded.attrs["unreadable"]:
+        print(f"{unreadable:,} rows are in a script that the model cannot read, and have no code.")
 
 # %% ../../nbs/98_commands.ipynb #6f834654
 def review(args: Namespace) -> None:
