@@ -48,7 +48,7 @@ class Lesson:
 
 # %% ../../nbs/47f_course.ipynb #52c42293
 _LEAST_RATES = {"head": 1e-3, "pooling": 1e-3, "chain": 5e-3, "nearness": 5e-3, "cues": 5e-3}
-_TOKEN_HEAD_STEP = 8  # about the most that an update moves a token's score, which must rise above thousands of others
+_TOKEN_HEAD_STEP = 2  # about the most that an update moves a token's score, which fits noise if it is larger
 
 
 def trainer_for(tagger: Tagger, settings: JointSettings, runtime: Runtime) -> SplittingTrainer[Tagger]:
