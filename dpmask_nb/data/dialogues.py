@@ -144,7 +144,9 @@ def _stack(parts: Sequence[_Part], roles: Sequence[Mapping[str, int]]) -> pd.Dat
         for name, cells in columns.items():
             cells += table.get(name) or [True if name == "codable" else ""] * len(part.rows)
     typed = columns["dialogue"]
-    if (separate := _separate(typed, [part.name for part in parts for _ in part.rows])) != typed:
+    names = [name for table in tables for name in set(table["dialogue"])]
+    is_shared = len(set(names)) < len(names)
+    if is_shared and (separate := _separate(typed, [part.name for part in parts for _ in part.rows])) != typed:
         columns |= {"dialogue": separate, unused(_AS_TYPED, columns): typed}
     columns["label"] = [label.strip() or None for label in columns["label"]]
     arrays = {name: np.fromiter(cells, object, len(cells)) for name, cells in columns.items()}

@@ -27,9 +27,8 @@ COMMON = 20  # an utterance in more dialogues than this says nothing
 
 
 def _likely_pairs(texts: Sequence[str], dialogue: NDArray[np.intp]) -> list[tuple[int, int]]:
-    "The numbers of each two dialogues that share half the uncommon utterances of one."
-    hashes = [hash(text.strip(" .,?!").lower()) for text in texts]
-    text = pd.factorize(np.array(hashes))[0]
+    "The numbers of each two dialogues that share a quarter of the uncommon utterances of one."
+    text = pd.factorize(np.fromiter(map(hash, texts), np.int64, len(texts)))[0]
     is_first = ~pd.Index(text * (dialogue.max() + 1) + dialogue).duplicated()
     said = pd.DataFrame({"dialogue": dialogue[is_first], "text": text[is_first]})
     spread = np.bincount(said["text"])[said["text"]]
@@ -38,13 +37,16 @@ def _likely_pairs(texts: Sequence[str], dialogue: NDArray[np.intp]) -> list[tupl
     pairs = shared.merge(shared, on="text")
     counts = pairs[pairs["dialogue_x"] < pairs["dialogue_y"]].value_counts(["dialogue_x", "dialogue_y"], sort=False)
     one, other = (counts.index.get_level_values(level).to_numpy() for level in (0, 1))
-    is_likely = counts.to_numpy() >= np.maximum(np.minimum(sizes[one], sizes[other]), MIN_ROWS) / 2
+    is_likely = counts.to_numpy() >= np.maximum(np.minimum(sizes[one], sizes[other]) / 4, MIN_ROWS / 2)
     return sorted(zip(one[is_likely].tolist(), other[is_likely].tolist(), strict=True))
 
 # %% ../../nbs/02g_duplicates.ipynb #94d8d07c
+_NOT_LETTERS = re.compile(r"[\W_]+")
+
+
 def _align(texts: Sequence[str], others: Sequence[str]) -> list[tuple[int, int]]:
     "The positions of each row that is in both dialogues, if they are one lesson. Otherwise none."
-    plain, plain_others = ([re.sub(r"[\W_]+", "", text.casefold()) for text in side] for side in (texts, others))
+    plain, plain_others = ([_NOT_LETTERS.sub("", text.casefold()) for text in side] for side in (texts, others))
     equal: list[str] = []
     pairs: list[tuple[int, int]] = []
     for kind, start, end, other_start, other_end in SequenceMatcher(None, plain, plain_others).get_opcodes():

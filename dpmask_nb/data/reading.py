@@ -170,7 +170,7 @@ def read_files(
     before_ignoring = is_codable(turns)
     turns = settle_codes(turns, codebook)
     meant = [*filter(None, codebook.values()), *(learned or ())]
-    questions = code_questions(code_counts(turns["label"][is_codable(turns)]), meant)
+    questions = code_questions(turns["label"][is_codable(turns)].unique().dropna().tolist(), meant)
 
     if reads_codes and not for_trained and not questions:
         if not options.scope and not has_own_scope:

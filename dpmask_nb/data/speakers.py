@@ -85,10 +85,9 @@ class Scope:
                     "--only-speaker or --except-speaker (in Python, only_speakers= or except_speakers=, or a column "
                     "'codable'), or give --only-speaker '*' to code every row."
                 )
-            spoke = (
-                matching[is_codable(turns)].groupby(turns["dialogue"][is_codable(turns)].to_numpy(), sort=False).any()
-            )
-            if silent := spoke.index[~spoke].tolist():
+            dialogues = turns["dialogue"].to_numpy(dtype=object)
+            heard = set(dialogues[matching.to_numpy()])
+            if silent := [name for name in dict.fromkeys(dialogues[is_codable(turns)]) if name not in heard]:
                 log.warning(f"No speaker matches {listed(names)} in {listed(silent)}. Is the role named otherwise?")
 
     def applied(self, turns: pd.DataFrame) -> pd.DataFrame:
