@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['REVIEW_ID', 'ANSWER', 'EARLIER', 'BEFORE', 'WHY', 'REASON', 'LABEL_BEFORE', 'SUGGESTED', 'ID_COLUMN', 'CARRIED',
            'EXCERPTS', 'NEAR', 'DISTINCTIVE', 'SAME_ROW', 'PASTED', 'Address', 'address', 'Answer', 'is_review',
-           'review_ids', 'answers', 'apply_answers', 'answers_to_remember', 'recall_answers']
+           'reviews_among', 'review_ids', 'answers', 'letters', 'apply_answers', 'answers_to_remember',
+           'recall_answers']
 
 # %% ../../nbs/02d_corrections.ipynb #85c6c467
 import hashlib
@@ -76,6 +77,11 @@ def is_review(sheet: Sheet) -> bool:
         cells for header, cells in zip(sheet.headers, sheet.columns, strict=True) if header_key(header) == "reviewid"
     ]
     return bool(ids) and (has_header(sheet.headers, {header_key(ANSWER)}) or any(map(_ID.fullmatch, ids[0])))
+
+
+def reviews_among(sheets: Iterable[Sheet]) -> list[Sheet]:
+    "Those of the `sheets` that are reviews. Answers that were carried on are the oldest, and come first."
+    return sorted(filter(is_review, sheets), key=lambda sheet: sheet.name != CARRIED)
 
 
 def review_ids(sheet: Sheet) -> set[str]:
@@ -177,12 +183,13 @@ def _nearest(answer: Answer, candidates: Iterable[tuple[int, _Candidate]]) -> in
     return min(ranked)[-1] if ranked else None
 
 
-def _letters(text: str) -> str:
+def letters(text: str) -> str:
+    "`text` without its case, spacing and punctuation."
     return re.sub(r"[\W_]+", "", text.casefold())
 
 
 def _has_same_letters(text: str, other: str) -> bool:
-    return _letters(text) == _letters(other) != ""
+    return letters(text) == letters(other) != ""
 
 
 def _tidied(answer: Answer, named: _Dialogue) -> int | None:
@@ -190,7 +197,7 @@ def _tidied(answer: Answer, named: _Dialogue) -> int | None:
     same = [at for at, text in enumerate(named.texts) if _has_same_letters(text, answer.text)]
     previous = answer.before.rpartition("\n")[2].partition(":")[2]
     is_distinctive = len(same) == 1 and len(answer.text) >= DISTINCTIVE
-    fitting = [at for at in same if is_distinctive or _letters(named.texts[at - 1] if at else "") == _letters(previous)]
+    fitting = [at for at in same if is_distinctive or letters(named.texts[at - 1] if at else "") == letters(previous)]
     return _nearest(answer, ((0, _Candidate(named, at)) for at in fitting))
 
 

@@ -6,7 +6,6 @@
 __all__ = ['MIN_ROWS', 'MIN_CHARACTERS', 'SAME_LESSON', 'COMMON', 'SECOND_CODER', 'merge_copies']
 
 # %% ../../nbs/02g_duplicates.ipynb #ef9292ed
-import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 
@@ -16,6 +15,7 @@ from numpy.typing import NDArray
 
 from .blanks import NO_MOVE
 from .codes import code_key
+from .corrections import letters
 from .dialogues import unused
 from .turns import is_codable
 from ..errors import listed, log
@@ -41,12 +41,10 @@ def _likely_pairs(texts: Sequence[str], dialogue: NDArray[np.intp]) -> list[tupl
     return sorted(zip(one[is_likely].tolist(), other[is_likely].tolist(), strict=True))
 
 # %% ../../nbs/02g_duplicates.ipynb #94d8d07c
-_NOT_LETTERS = re.compile(r"[\W_]+")
-
-
 def _align(texts: Sequence[str], others: Sequence[str]) -> list[tuple[int, int]]:
     "The positions of each row that is in both dialogues, if they are one lesson. Otherwise none."
-    plain, plain_others = ([_NOT_LETTERS.sub("", text.casefold()) for text in side] for side in (texts, others))
+    plain = [letters(text) for text in texts]
+    plain_others = [letters(text) for text in others]
     equal: list[str] = []
     pairs: list[tuple[int, int]] = []
     for kind, start, end, other_start, other_end in SequenceMatcher(None, plain, plain_others).get_opcodes():

@@ -12,7 +12,7 @@ from typing import Any
 
 import pandas as pd
 
-from .codebooks import settle_column
+from .codebooks import codes_in, settle_column
 from .codes import code_counts, near_misses
 from .corrections import REASON
 from .dialogues import sheet_names
@@ -52,7 +52,7 @@ def _draft(reading: Reading) -> pd.DataFrame:
     typed = pd.Series(list(reading.spellings.elements()), dtype="str")
     codes = settle_column(typed, reading.codebook)
     misses = near_misses(code_counts(codes[codes != ""]))
-    unclear = unclear_codes(code_counts(codes[codes != ""]), list(filter(None, reading.codebook.values())))
+    unclear = unclear_codes(code_counts(codes[codes != ""]), codes_in(reading.codebook))
     rows = [
         (spelling, code, "" if code else "yes", reading.spellings[spelling], misses.get(code, ""))
         for spelling, code in dict(zip(typed, codes, strict=True)).items()

@@ -19,10 +19,18 @@ import pandas as pd
 
 from .blanks import fill_no_move, in_coded_dialogues, typical_blanks
 from .code_columns import check_no_code_columns, combine_columns, find_columns
-from .codebooks import Codebook, is_codebook, look_up, read_codebook, settle_codes, settle_column
+from dpmask_nb.data.codebooks import (
+    Codebook,
+    codes_in,
+    is_codebook,
+    look_up,
+    read_codebook,
+    settle_codes,
+    settle_column,
+)
 from .codes import code_counts, code_key
 from .columns import Wanted, sheets_with_text
-from .corrections import CARRIED, LABEL_BEFORE, Answer, answers, apply_answers, is_review, review_ids
+from .corrections import LABEL_BEFORE, Answer, answers, apply_answers, review_ids, reviews_among
 from .dialogues import sheets_to_turns
 from .duplicates import merge_copies
 from .labelled_copies import without_labelled_copies
@@ -40,7 +48,7 @@ def _sorted_out(
     sheets: Sequence[Sheet], codebook: Codebook | None, text: str | None
 ) -> tuple[list[Sheet], list[Sheet]]:
     "The transcripts among `sheets`, and the review sheets."
-    reviews = sorted(filter(is_review, sheets), key=lambda sheet: sheet.name != CARRIED)  # the oldest answers first
+    reviews = reviews_among(sheets)
     others = [sheet for sheet in sheets if sheet not in reviews and not is_codebook(sheet)]
     others = [s for s in others if s.name != "Codes" or s.path not in {review.path for review in reviews}]
     if isinstance(codebook, str | os.PathLike):
@@ -169,7 +177,7 @@ def read_files(
     turns = options.scope.applied(turns)
     before_ignoring = is_codable(turns)
     turns = settle_codes(turns, codebook)
-    meant = [*filter(None, codebook.values()), *(learned or ())]
+    meant = [*codes_in(codebook), *(learned or ())]
     questions = code_questions(turns["label"][is_codable(turns)].unique().dropna().tolist(), meant)
 
     if reads_codes and not for_trained and not questions:

@@ -68,8 +68,12 @@ class Scope:
 
     def includes(self, turns: pd.DataFrame) -> NDArray[np.bool_]:
         "For each row, whether its speaker is covered."
-        included = _matching(turns, self.only).to_numpy() if self.only else np.ones(len(turns), dtype=bool)
-        return included & ~_matching(turns, self.but).to_numpy() if self.but else included
+        included = np.ones(len(turns), dtype=bool)
+        if self.only:
+            included &= _matching(turns, self.only).to_numpy()
+        if self.but:
+            included &= ~_matching(turns, self.but).to_numpy()
+        return included
 
     def check(self, turns: pd.DataFrame) -> None:
         "Raise `InputError` if the speakers of `turns` go by other names."

@@ -17,7 +17,7 @@ import pandas as pd
 import xlsxwriter
 
 from ..coding.outputs import Origin, check_replaceable, write_output
-from ..data.codebooks import known_codes, settle_codes, settle_column
+from ..data.codebooks import codes_in, recorded_codebook, settle_codes, settle_column
 from dpmask_nb.data.corrections import (
     ANSWER,
     BEFORE,
@@ -33,11 +33,12 @@ from dpmask_nb.data.corrections import (
     answers,
     apply_answers,
     is_review,
+    reviews_among,
 )
 from ..data.reading import code_meaning
 from ..data.sheets import Paths, read_sheets
 from ..data.tables import Sheet
-from ..data.turns import as_turns, is_coded, reading_record
+from ..data.turns import as_turns, is_coded
 from ..data.unclear_codes import code_questions
 from ..errors import InputError, collected_notices
 from ..foundations.files import PathLike, expanded
@@ -176,15 +177,14 @@ def open_review(path: PathLike) -> tuple[Sheet, list[str]]:
 
 def apply_review(turns: pd.DataFrame, paths: Paths) -> pd.DataFrame:
     "`turns` with the codes of one review sheet, or several, laid over its own."
-    if not (reviews := list(filter(is_review, read_sheets(paths)))):
+    if not (reviews := reviews_among(read_sheets(paths))):
         raise InputError(f"There is no review sheet in {paths}: none has a column {REVIEW_ID!r}.")
-    reviews.sort(key=lambda sheet: sheet.name != CARRIED)
     found = [answer for sheet in reviews for answer in answers(sheet)]
-    codebook = reading_record(turns).get("options", {}).get("codebook", {})
+    codebook = recorded_codebook(turns)
     turns = settle_codes(apply_answers(as_turns(turns), found, code_meaning(codebook)), codebook)
     turns[LABEL_BEFORE] = settle_column(turns[LABEL_BEFORE], codebook)
     typed = set(turns["label"][is_coded(turns) & turns[ID_COLUMN].ne("")])
-    meant = {*turns["label"][turns[ID_COLUMN] == ""].dropna(), *known_codes(turns)}
+    meant = {*turns["label"][turns[ID_COLUMN] == ""].dropna(), *codes_in(codebook)}
     if questions := code_questions(sorted(typed), sorted(meant)):
         raise InputError("\n".join(questions))
     return turns

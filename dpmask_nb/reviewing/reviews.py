@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from ..coding.outputs import Origin, scheme_marks
-from ..data.codebooks import known_codes
+from ..data.codebooks import codes_in, recorded_codebook
 from ..data.codes import spelt_like
 from ..data.corrections import REASON, recall_answers
 from ..data.turns import as_turns, is_codable, is_coded
@@ -89,7 +89,7 @@ def _disputed(model: Model[Any], turns: pd.DataFrame, rows: int, quick: bool, fo
 # %% ../../nbs/93_review.ipynb #416e3c09
 def _codes_to_offer(model: Model[Any], turns: pd.DataFrame) -> list[str]:
     "Every code that has been learned, used, or listed in a codebook."
-    listed = [*filter(None, model._options.get("codebook", {}).values()), *known_codes(turns)]
+    listed = [*codes_in(model._options.get("codebook", {})), *codes_in(recorded_codebook(turns))]
     return sorted({*model.labels_, *turns["label"][is_coded(turns)], *listed}, key=str.casefold)
 
 
