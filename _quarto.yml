@@ -118,9 +118,9 @@ website:
           - section: Studies
             contents: 21_studies/*.ipynb
           - section: Sweeps
-            contents: 22_sweeps/*.ipynb
+            contents: 23_sweeps/*.ipynb
           - section: The command line
-            contents: 23_cli/*.ipynb
+            contents: 24_cli/*.ipynb
       - development.qmd
 
 metadata-files: [nbdev.yml]
