@@ -32,7 +32,9 @@ from .reading.read import read_turns as read_turns
 from .reports.run import report as report
 from .reviews.run import review as review
 from .reviews.sheets import apply_review as apply_review
-from .reviews.widget import review_widget as review_widget
+from .screen.opening import code as code
+from .screen.opening import coding_widget as coding_widget
+from .screen.opening import review_widget as review_widget
 from .studies.init import init_study as init_study
 from .studies.sample import write_sample as write_sample
 from .studies.study import load_study as load_study

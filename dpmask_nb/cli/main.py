@@ -27,8 +27,12 @@ class _Once(Action):
 
 
 def _add_files(command: ArgumentParser, about: str) -> None:
-    "The files to read, and a flag for each option of `read_turns`."
     command.add_argument("files", nargs="+", metavar="FILES", help=f"{about}: files, or folders of them")
+    _add_reading(command)
+
+
+def _add_reading(command: ArgumentParser) -> None:
+    "A flag for each option of `read_turns`."
     group = command.add_argument_group(
         "reading the files",
         "A COLUMN is a header, or a letter. One that is not named is found by its usual headers, and an empty name "
@@ -350,6 +354,24 @@ def _add_audit(command: ArgumentParser) -> None:
     command.add_argument("--rows", type=int, default=200, metavar="N", help=about)
 
 
+def _add_code(command: ArgumentParser) -> None:
+    add = command.add_argument
+    about = "the study file or its folder, or else transcripts to start a study of (default: study.yaml)"
+    add("study", nargs="*", default=["study.yaml"], metavar="FILES", help=about)
+    _add_scheme(command)
+    add("--coder", metavar="NAME", help="who is coding (default: the study's first coder)")
+    add(
+        "--out",
+        default="study.yaml",
+        metavar="PATH",
+        help="for transcripts, the study file to write, or to open if it was written before (default: study.yaml)",
+    )
+    add("--port", type=int, default=0, metavar="N", help="the port to listen on, on this computer only (default: any)")
+    add("--no-browser", action="store_true", help="only print the address")
+    add("--device", help=_DEVICE_HELP)
+    _add_reading(command)
+
+
 WITH_A_STUDY = {
     "inspect": "show what the study holds, and record nothing",
     "train": "bring each scheme's model up to date",
@@ -378,6 +400,7 @@ def build_study_parser(name: str) -> ArgumentParser:
 # %% ../../nbs/24_cli/03_main.ipynb #3270d5f4
 _COMMANDS: dict[str, tuple[Callable[[ArgumentParser], None], str]] = {
     "init": (_add_init, "write a study file from what is understood of some files"),
+    "code": (_add_code, "code rows in the browser, with a model that learns as you go"),
     "run": (_add_study_and_device, "do whatever is out of date in a study, and say what and why"),
     "audit": (_add_audit, "draw a random sample of a study's rows, as a sheet to code blind"),
     "settle": (_add_settle, "write a sheet of the rows on which a study's coders differ"),

@@ -60,12 +60,12 @@ class CachingPredictor(Predictor):
         for start in range(0, len(passages), _PASSAGES_AT_ONCE):
             some = passages[start : start + _PASSAGES_AT_ONCE]
             own_rows = [row for rows, own in some for row in rows[own]]
-            vectors = F.pad(self._recalled_or_read(some), (0, network.num_labels))  # no token gives evidence
+            vectors = F.pad(self.passage_vectors(some), (0, network.num_labels))  # no token gives evidence
             with torch.no_grad():
                 table[own_rows] = head(vectors.to(self.runtime.device)).cpu()
         return table
 
-    def _recalled_or_read(self, passages: list[InContext]) -> Tensor:
+    def passage_vectors(self, passages: list[InContext]) -> Tensor:
         "The vectors of the passages' own rows, as (rows, width)."
         width = self.network.encoder.width
         keys = [self._key(passage) for passage in passages]

@@ -7,15 +7,18 @@ __all__ = ['InstantModel']
 
 # %% ../../nbs/07_joint/21_instant.ipynb #108eb6ff
 import time
+from typing import cast
 
 import pandas as pd
 import torch
 from torch import Tensor
 
 from ..files import expanded, file_signatures, json_digest
+from .cached_reading import CachingPredictor
 from .dialogue_weights import DialogueWeights
 from .model import MAX_PASSAGE_WIDTH, PassageModel
 from .network import JointNetwork
+from .prediction import Calibration
 from .settings import EncoderSettings
 from .starting import copy_shared_layers, dialogue_weights_for
 from ..training.backbones import load_backbone
@@ -26,6 +29,7 @@ from ..training.vocabulary import check_coverage
 # %% ../../nbs/07_joint/21_instant.ipynb #029ba9d1
 _latest_frozen: dict[str, JointNetwork] = {}
 _latest_code_vectors: dict[str, Tensor] = {}
+_ROWS_TO_PICK_BY = 5000  # which show the language well enough
 
 
 class InstantModel(PassageModel[EncoderSettings]):
@@ -36,15 +40,26 @@ class InstantModel(PassageModel[EncoderSettings]):
 
     def _fit(self, train: pd.DataFrame, val: pd.DataFrame, labels: list[str], checkpoint: Checkpoint) -> pd.DataFrame:
         started = time.perf_counter()
-        self.settings = self.settings.model_copy(update=self._picked(train, val))
+        network = self._start(len(labels), train, val)
+        return self._fit_frozen(network, train, val, labels, started)
+
+    def reader(self, turns: pd.DataFrame) -> CachingPredictor:
+        "The frozen encoder, ready to give the vectors of `turns` before any code is known."
+        sample = turns.sample(min(len(turns), _ROWS_TO_PICK_BY), random_state=0)
+        self._keep(self._start(1, sample).to(self.runtime.device), Calibration([]))
+        return cast(CachingPredictor, self._reading(turns))
+
+    def _start(self, num_labels: int, train: pd.DataFrame, *others: pd.DataFrame) -> JointNetwork:
+        "A network with an empty head, on the frozen encoder that suits these tables."
+        self.settings = self.settings.model_copy(update=self._picked(train, *others))
         weights = dialogue_weights_for(self.settings)
         self.dialogue_weights_ = weights.digest if weights else None
         with seeded(torch.device("cpu"), 0):  # building draws weights, which should not use up the caller's numbers
             frozen = self._frozen(weights)
-            network = self._build(frozen.encoder, len(labels), frozen.use_attention_bias)
+            network = self._build(frozen.encoder, num_labels, frozen.use_attention_bias)
         check_coverage(frozen.encoder.tokenizer, train, self.settings.backbone)
         copy_shared_layers(frozen, network)
-        return self._fit_frozen(network, train, val, labels, started)
+        return network
 
     def _frozen(self, weights: DialogueWeights | None) -> JointNetwork:
         "A network with these settings' encoder, which nothing may change."

@@ -24,6 +24,7 @@ from ..data.several import codes_in, has_several, in_order, split_codes, whole_c
 from ..data.turns import REASON, as_labels, as_text
 from ..errors import InputError, printable
 from . import findings
+from .agreement import VERDICTS
 from .cautions import cautions, quoted
 from .coders import ALPHA, KAPPA
 from .findings import ReportInfo, Tables, is_uncoded
@@ -154,7 +155,7 @@ def _summary(rows: pd.DataFrame, tables: Tables, info: ReportInfo) -> str:
         findings.headline(overall, info),
         f"{'Pooled kappa' if info.several else 'Kappa'} {kappa}, on {count_of(overall['rows'], 'row')}.",
     ]
-    for verdict in findings.VERDICTS:
+    for verdict in VERDICTS:
         if names := quoted(codes["code"][codes["verdict"] == verdict], 8):
             lines.append(f"  {verdict.capitalize()}: {names}")
     if "coders" in tables:

@@ -21,7 +21,7 @@ from .. import __version__
 from ..comparisons.estimation import Comparison
 from ..crossval.folds import count_of
 from ..formats.delimited import escape
-from . import findings
+from . import agreement, findings
 from .cautions import cautions
 from .coders import ALL_CODERS, MODEL
 from .findings import ReportInfo, Tables
@@ -197,7 +197,7 @@ def render(rows: pd.DataFrame, tables: Tables, info: ReportInfo, identified: boo
         info=info,
         settings=_settings(info.settings),
         identified=identified,
-        findings=findings,
+        bar=agreement,
         order=order,
         headline=findings.headline(tables["agreement"].iloc[0], info),
         cautions=cautions(rows, tables, info),

@@ -21,7 +21,7 @@ from ..files import PathLike, atomic_write, json_digest
 from ..spelling import code_key
 from .following import LOST, Talk, Transcript
 from .schemes import COLUMN, TypedCodes
-from .store import as_decisions
+from .store import Decision
 from ..training.storage import read_versioned
 
 # %% ../../nbs/21_studies/07_changes.ipynb #1901919d
@@ -54,7 +54,7 @@ class Batch(NamedTuple):
 
     coder: str
     transcripts: list[Transcript]
-    decisions: pd.DataFrame
+    decisions: list[Decision]
 
 
 def as_batch(entries: Iterable[Entry], scheme: str, coder: str, time: str) -> Batch:
@@ -65,8 +65,8 @@ def as_batch(entries: Iterable[Entry], scheme: str, coder: str, time: str) -> Ba
         transcripts[transcript.digest] = transcript
         said = (scheme, coder, transcript.digest, int(turn), code)
         id = json_digest([*said, source, replaces])[:24]
-        rows.append((id, *said, time, reason, suggestion, source))
-    return Batch(coder, list(transcripts.values()), as_decisions(rows))
+        rows.append(Decision(id, *said, time, reason, suggestion, source))
+    return Batch(coder, list(transcripts.values()), rows)
 
 # %% ../../nbs/21_studies/07_changes.ipynb #41f27b36
 READ_VERSION = 1

@@ -20,15 +20,14 @@ from ..data.turns import ID_COLUMN, LABEL_BEFORE, REASON
 from ..errors import InputError, listed, log, unknown, warnings_once
 from ..exports.facts import join_facts, read_facts
 from ..files import private_among
-from ..reading.codebooks import read_codebook
 from ..reading.unclear_codes import code_questions, with_semicolons, without_placeholders
 from ..spelling import code_key, header_key
 from .answers import Reply, read_replies, sheet_changes
 from .changes import MENDED, Batch, Entry, LastRead, as_batch, column_changes, rows_of
 from .file import Place, StudyFile, in_study_terms
 from .following import Transcript
-from .schemes import COLUMN, Scheme, Source, read_scheme
-from .store import Store, later
+from .schemes import COLUMN, Scheme, Source, last_name, read_scheme, written_codebook
+from .store import UNDO, Store, as_decisions, later
 from .transcripts import Transcripts, with_aliases
 
 # %% ../../nbs/21_studies/10_contents.ipynb #ca854ee6
@@ -140,9 +139,8 @@ class Contents:
             self.cluster = _column_called(file, ("cluster",), keys.cluster or "dialogue", self.turns)
             self.schemes = {name: read_scheme(file, name, files) for name in keys.schemes}
 
-            named = [*keys.facts, *(scheme.codebook for scheme in keys.schemes.values() if scheme.codebook)]
             private = [path for each in files.values() for path in each.inputs.private]
-            self.sources = [*private, *private_among(file.locate_all(named))]
+            self.sources = [*private, *private_among(file.locate_all([*keys.facts, *file.codebooks]))]
             self.store = Store(file.decisions, self.sources)
             self.new: list[Batch] = []
             self._versions: dict[str, Transcript] = {}
@@ -168,7 +166,7 @@ class Contents:
             batch = as_batch(entries, scheme, coder, time)
             self.new.append(batch)
             self._versions |= {transcript.digest: transcript for transcript in batch.transcripts}
-            self._read.ids.update(batch.decisions["id"].tolist())
+            self._read.ids.update(decision.id for decision in batch.decisions)
 
     def _decisions_of(self, scheme: str) -> pd.DataFrame:
         decisions = self._under_present_names(self._all())
@@ -219,16 +217,22 @@ class Contents:
     def _check_renamed(self, scheme: str) -> None:
         keys = self.file.keys.schemes[scheme]
         if keys.renamed:
-            listed_codes = read_codebook(self.file.locate(keys.codebook)).codes if keys.codebook else []
-            used = [*codes_in(self._decisions_of(scheme)["code"]), *listed_codes]
+            used = [*codes_in(self._decisions_of(scheme)["code"]), *written_codebook(self.file, scheme).codes]
             for old in keys.renamed:
-                if code_key(old) not in map(code_key, [*used, *keys.renamed.values()]):
+                was_added = last_name(old, keys.renamed) in keys.codes  # and may have been renamed before any use
+                if not was_added and code_key(old) not in map(code_key, [*used, *keys.renamed.values()]):
                     why = unknown("code", old, dict.fromkeys(filter(None, used)))
                     raise self.file.mistake(("schemes", scheme, "renamed", old), why)
 
     def _all(self) -> pd.DataFrame:
-        every = pd.concat([self._stored, *(batch.decisions for batch in self.new)])
+        every = pd.concat([self._stored, *(as_decisions(batch.decisions) for batch in self.new)])
         return every.sort_values("time", kind="stable", ignore_index=True)
+
+    @cached_property
+    def remarks(self) -> pd.DataFrame:
+        "Every remark, under today's names, with its `row`."
+        remarks = self._under_present_names(self.store.remarks()).astype({"scheme": "str", "coder": "str"})
+        return remarks.assign(row=rows_of(remarks, self.transcripts.talk, self.transcript))
 
     @cached_property
     def decisions(self) -> pd.DataFrame:
@@ -237,6 +241,7 @@ class Contents:
         decisions = self._under_present_names(as_made).astype({"scheme": "str", "coder": "str"})
         decisions["made_under"], decisions["made_by"] = as_made["scheme"], as_made["coder"]
         decisions["row"] = rows_of(decisions, self.transcripts.talk, self.transcript)
+        decisions["is_undone"] = decisions["id"].isin(self.remarks["value"][self.remarks["kind"] == UNDO])
         decisions["label"] = decisions["code"]
         for name, scheme in self.schemes.items():
             own = decisions["scheme"] == name

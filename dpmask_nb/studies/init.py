@@ -31,7 +31,7 @@ from ..reading.read import Inputs, make_turns
 from ..reading.stacking import unused
 from ..reading.unclear_codes import placeholders
 from ..spelling import code_key, header_key
-from .file import STUDY_VERSION, ReadKeys
+from .file import STUDY_VERSION, ReadKeys, is_file_name
 from .guessing import SchemeGuess, coded_copies, guess_schemes, sort_out, stack_talk
 from .study import Study, load_study
 from ..transcripts.projects import CODER
@@ -83,8 +83,8 @@ _CLUSTER = re.compile("^(teacher|tutor|instructor|therapist|counsell?or)(id|name
 class _Draft:
     "The lines of a study file in `folder`, for these `paths`."
 
-    def __init__(self, paths: Sequence[Path], folder: Path, options: ReadOptions) -> None:
-        self.folder, self.options = folder, options
+    def __init__(self, paths: Sequence[Path], folder: Path, options: ReadOptions, coder: str) -> None:
+        self.folder, self.options, self.coder = folder, options, coder
         self.heap = sort_out(paths, options)
         with collected_notices():
             self.turns, self.headers = stack_talk(self.heap.talk, options)
@@ -163,6 +163,12 @@ class _Draft:
         elif any("--blank" in question for question in read.questions):
             yield "# blank: none  # TO ANSWER: none if a blank means no move, or uncoded if it is not coded yet"
 
+    def _named_speakers(self) -> Iterator[str]:
+        "For a scheme with no column, whose blanks cannot say whom it covers."
+        for key, names in ("speakers", self.options.only_speakers), ("except_speakers", self.options.except_speakers):
+            if names:
+                yield f"    {key}: {_values(as_names(names))}"
+
     def scheme_lines(self) -> Iterator[str]:
         yield "schemes:  # each may also have a codebook, a model, and renamed codes"
         for name, guess in self.schemes.items():
@@ -173,13 +179,15 @@ class _Draft:
             names.append(_name(re.sub("code.?book", "", codebook.stem.lower()), names, "codes"))
             yield f"  {_value(names[-1])}:"
             yield f"    codebook: {self._paths([codebook])}"
+            yield from self._named_speakers()
         if not names:
             yield "  codes:"
+            yield from self._named_speakers()
             yield "    # column: Code  # TO ANSWER: no codes were found. Name their column, or a codebook"
 
     def coders(self) -> Iterator[str]:
         folders = self._copy_folders()
-        first = next(filter(None, map(_first_coder, self.schemes.values())), "")
+        first = self.coder or next(filter(None, map(_first_coder, self.schemes.values())), "")
         if folders and not first:
             first = next(sheet.path for sheet in self.heap.talk if sheet.path not in self.copies).parent.name
         columns: dict[str, dict[str, str]] = {}
@@ -194,7 +202,7 @@ class _Draft:
         if loose := [path for path in self.copies if path.parent not in folders]:
             others.append(("", f"files: {self._paths(loose)}"))
 
-        names = [_name(first, [], "Coder 1")]
+        names = [self.coder if is_file_name(self.coder) else _name(first, [], "Coder 1")]
         yield "coders:  # give them their names. The first has the schemes' own columns"
         yield f"  {_value(names[0])}:"
         for coder, line in others:
@@ -232,12 +240,13 @@ class _Draft:
         return "\n\n".join("\n".join(lines) for lines in parts) + "\n"
 
 # %% ../../nbs/21_studies/21_init.ipynb #52ccebdd
-def init_study(paths: Paths, out: PathLike = "study.yaml", **reading: Any) -> Study:
+def init_study(paths: Paths, out: PathLike = "study.yaml", *, coder: str | None = None, **reading: Any) -> Study:
     """Write a study file from what is understood of some files. Nothing else is written.
 
     Args:
         paths: The transcripts and any codebooks, sheets of facts and second coders' copies, as files or folders.
         out: The new `.yaml` file.
+        coder: The first coder's name.
         **reading: How to read the files, where that is not understood: any argument of `read_turns`.
 
     Returns:
@@ -250,7 +259,7 @@ def init_study(paths: Paths, out: PathLike = "study.yaml", **reading: Any) -> St
         raise InputError(f"{out} already exists, and may hold your work. Edit it, or give another name with --out.")
     check_writable(target)
     given = [expanded(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-    draft = _Draft(given, target.parent, ReadOptions.checked(reading))
+    draft = _Draft(given, target.parent, ReadOptions.checked(reading), coder or "")
     with atomic_write(target, private_among({sheet.path for sheet in draft.heap.talk})) as temporary:
         temporary.write_text(draft.text(), encoding="utf-8")
     return load_study(target)

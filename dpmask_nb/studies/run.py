@@ -18,7 +18,7 @@ from ..errors import InputError, collected_notices
 from ..exports.writing import check_formats, table_files
 from ..files import json_digest
 from ..reading.folders import find_files
-from .answers import sheet_files
+from .answers import SHEET, sheet_files
 from .coding import Coding
 from .contents import Contents
 from .file import StudyFile
@@ -37,8 +37,8 @@ def file_marks(file: StudyFile) -> str:
     "A digest of the name, size and date of each file that the study reads, but for the store."
     keys = file.keys
     paths = [file.path, *sheet_files(file)]
-    codebooks = [scheme.codebook for scheme in keys.schemes.values() if scheme.codebook]
-    for names in filter(None, [keys.transcripts, keys.facts, codebooks, *(c.files for c in keys.coders.values())]):
+    copies = [coder.files for coder in keys.coders.values()]
+    for names in filter(None, [keys.transcripts, keys.facts, file.codebooks, *copies]):
         given = file.locate_all(names)
         try:
             paths += find_files(given, quiet=True, leave_out=not_transcripts(file, given))
@@ -98,9 +98,9 @@ class Run:
         for coding in self.codings:
             coding.notice_slips()
         for coder, _, decisions in self.contents.new:
-            scheme, source = decisions[["scheme", "source"]].iloc[0]
-            where = "a filled-in sheet" if source.startswith("sheet") else f"the {source}"
-            emptied = decisions["code"].eq("").sum()
+            scheme, source = decisions[0].scheme, decisions[0].source
+            where = "a filled-in sheet" if source.startswith(SHEET) else f"the {source}"
+            emptied = sum(not decision.code for decision in decisions)
             if given := len(decisions) - emptied:
                 self.announce(f"Recording {given:,} decision(s) of {coder} for {scheme}", f"new in {where}")
             if emptied:
@@ -136,11 +136,12 @@ class Run:
         }
 
     def history(self) -> None:
-        "Write the decisions, those that cannot be placed, and the disagreements."
+        "Write the decisions, those that cannot be placed, the disagreements, and the notes."
         decisions = self.contents.decisions[["id", "scheme", "coder", "row", "label"]]
+        remarks = self.contents.remarks[["id", "row"]]
         covered = [coding.turns[["codable"]] for coding in self.codings]
         inputs = {
-            "the decisions": table_digest(decisions, *covered),
+            "the decisions": table_digest(decisions, remarks, *covered),
             "the transcripts": table_digest(self.contents.turns[list(COLUMNS)]),
         }
         if why := self.results.why("history", inputs):

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from ..errors import InputError, printable, unknown
+from ..errors import InputError, printable
 from ..files import PathLike, exclusive
 from .coding import Coding
 from .contents import Contents
@@ -83,16 +83,7 @@ class Study:
         return Outcome(self._steps, "\n".join(map(printable, lines)))
 
     def _names(self, scheme: str | None, coder: str | None = None) -> tuple[str, str]:
-        "The scheme and the coder that are meant."
-        file = StudyFile.read(self.path)
-        schemes, coders = list(file.keys.schemes), list(file.keys.coders)
-        if scheme is None and len(schemes) > 1:
-            raise InputError(f"Say which scheme, with --scheme or scheme=: {', '.join(schemes)}.")
-        if scheme is not None and not file.scheme_called(scheme):
-            raise unknown("scheme", scheme, schemes)
-        if coder is not None and not file.coder_called(coder):
-            raise unknown("coder", coder, coders)
-        return file.scheme_called(scheme or schemes[0]), file.coder_called(coder or coders[0])
+        return StudyFile.read(self.path).names(scheme, coder)
 
     # Everything at once
 

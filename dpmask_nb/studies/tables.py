@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['FINAL', 'NOT_FOUND', 'NOT_NAMED', 'scheme_codes', 'study_tables', 'project_files', 'statuses', 'decision_table',
-           'history_tables']
+           'note_table', 'history_tables']
 
 # %% ../../nbs/21_studies/15_tables.ipynb #b4eb81a0
 from collections.abc import Collection, Iterator, Sequence
@@ -19,14 +19,14 @@ from ..exports.dictionary import Column, Tables
 from ..exports.tidy import SchemeCodes, tidy_tables
 from ..labelling import projects
 from ..reading.stacking import unused
-from .answers import DISAGREEMENT, RANDOM
+from .answers import DISAGREEMENT, RANDOM, SHEET
 from .coding import Coding
-from .codings import cell_of
+from .codings import FOUND, RARE, SUGGESTED, cell_of
 from .contents import Contents
 from .following import LOST
 from .predictions import SchemeModel
-from .schemes import COLUMN
 from .sheets import disagreements
+from .store import FLAG, NOTE
 from ..transcripts.projects import CODER
 
 # %% ../../nbs/21_studies/15_tables.ipynb #aa7077d6
@@ -96,14 +96,18 @@ _STATUSES = {
     "counts": "It is this coder's present code for the row",
     "replaced": "A later decision, or a settling, has taken its place",
     "taken back": "It records that the coder emptied the cell",
+    "undone": "The coder undid it on the coding screen, so it is as if it had not been made",
     "not covered": "The scheme does not cover the row, or the codebook ignores the code",
     NOT_FOUND: "Its row is no longer in the transcripts, or was changed beyond recognition",
     NOT_NAMED: "The study file does not name its scheme or its coder",
 }
 _REASONS = {
-    "own choice": "The coder typed it in a column of their own",
+    "own choice": "The coder took the row of their own accord, and saw no suggestion",
     AUDIT: "The row was drawn at random",
-    RANDOM: "The row was chosen at random, before there was a model",
+    RANDOM: "The row was chosen at random, and shown with no suggestion",
+    SUGGESTED: "The coder took the row of their own accord, and had seen a suggestion or another coder's code",
+    RARE: "The model thought that the row might have a code that was being looked for",
+    FOUND: "The coder found the row by a search",
     UNCERTAIN: "The model was unsure of the row",
     DISPUTED: "The model doubted the row's code",
     DISAGREEMENT: "Coders differed on the row",
@@ -119,28 +123,36 @@ def statuses(contents: Contents, codings: Sequence[Coding]) -> pd.Series:
         status[coding.counting.index] = np.where(is_covered, "counts", "not covered")
 
     cells = decisions.assign(cell=cell_of(decisions))
-    cells.loc[cells["cell"] != COLUMN, ["transcript", "turn"]] = "", 0  # a sheet's cell is one wherever its row is
-    is_last = ~cells.duplicated(["scheme", "coder", "cell", "transcript", "turn"], keep="last")
+    cells.loc[cells["cell"].str.startswith(SHEET), ["transcript", "turn"]] = "", 0  # it is one wherever its row is
+    is_last = ~cells.duplicated(["scheme", "coder", "cell", "transcript", "turn", "is_undone"], keep="last")
     status = status.mask(is_last & decisions["row"].eq(LOST), NOT_FOUND).mask(decisions["code"] == "", "taken back")
+    status = status.mask(decisions["is_undone"], "undone")
     return status.mask(decisions["scheme"].eq("") | decisions["coder"].eq(""), NOT_NAMED)
 
 
-def _as_seen(contents: Contents) -> Iterator[tuple[str, int, str, str]]:
+def _as_seen(contents: Contents, decisions: pd.DataFrame) -> pd.DataFrame:
     "The conversation, turn, speaker and text of each decision's row, as they were when it was made."
-    for digest, turn in contents.decisions[["transcript", "turn"]].itertuples(index=False):
+    rows = []
+    for digest, turn in decisions[["transcript", "turn"]].itertuples(index=False):
         transcript = contents.transcript(digest)
-        yield transcript.name, turn + 1, transcript.speakers[turn], transcript.texts[turn]
+        rows.append((transcript.name, turn + 1, transcript.speakers[turn], transcript.texts[turn]))
+    return pd.DataFrame(rows, decisions.index, ["conversation_then", "turn_then", "speaker", "text"])
 
 
 def _places(contents: Contents) -> pd.DataFrame:
     return pd.DataFrame({"conversation": contents.turns["dialogue"], "turn": contents.transcripts.talk.turn_of_row + 1})
 
 
+def _in_place(contents: Contents, decisions: pd.DataFrame, columns: pd.DataFrame) -> pd.DataFrame:
+    "The `columns`, between where each decision's row is today and what it was."
+    now = _places(contents).astype({"turn": "Int64"}).reindex(decisions["row"]).set_axis(decisions.index)
+    return pd.concat([now, columns, _as_seen(contents, decisions)], axis="columns")
+
+
 def decision_table(contents: Contents, codings: Sequence[Coding]) -> pd.DataFrame:
     "A row for each decision, oldest first."
     decisions = contents.decisions
-    now = _places(contents).astype({"turn": "Int64"}).reindex(decisions["row"]).set_axis(decisions.index)
-    then = pd.DataFrame(_as_seen(contents), columns=["conversation_then", "turn_then", "speaker", "text"])
+    is_review = decisions["source"].str.startswith(SHEET) & decisions["reason"].isin([UNCERTAIN, DISPUTED])
     columns = {
         "scheme": decisions["scheme"].mask(decisions["scheme"] == "", decisions["made_under"]),
         "coder": decisions["coder"].mask(decisions["coder"] == "", decisions["made_by"]),
@@ -149,11 +161,21 @@ def decision_table(contents: Contents, codings: Sequence[Coding]) -> pd.DataFram
         "status": statuses(contents, codings),
         "time": decisions["time"],
         "reason": decisions["reason"].replace("", "own choice"),
-        "suggestion_shown": decisions["suggestion"].ne("") | decisions["reason"].isin([UNCERTAIN, DISPUTED]),
+        "suggestion_shown": decisions["suggestion"].ne("") | is_review,
         "suggestion": decisions["suggestion"],
         "source": decisions["source"],
     }
-    return pd.concat([now, pd.DataFrame(columns), then], axis="columns")
+    return _in_place(contents, decisions, pd.DataFrame(columns))
+
+
+def note_table(contents: Contents) -> pd.DataFrame:
+    "A row for each note and flag that stands."
+    remarks = contents.remarks[contents.remarks["kind"].isin([NOTE, FLAG])]
+    lost = remarks[["transcript", "turn"]].astype("str").where(remarks["row"] == LOST, "", axis="index")
+    is_replaced = lost.join(remarks[["scheme", "coder", "row", "kind"]]).duplicated(keep="last")
+    standing = remarks[~is_replaced & remarks["value"].ne("")].reset_index(drop=True)
+    note = standing["value"].where(standing["kind"] == NOTE, "")
+    return _in_place(contents, standing, standing[["scheme", "coder", "kind", "time"]].assign(note=note))
 
 # %% ../../nbs/21_studies/15_tables.ipynb #e1be693a
 _PLACE = {"conversation": "The row's conversation today", "turn": "Its place there, from 1"}
@@ -168,12 +190,13 @@ _DECISION: dict[str, str | Column] = {
     "reason": Column("Why the row was chosen", _REASONS),
     "suggestion_shown": "Whether the coder saw the model's suggestion",
     "suggestion": "That suggestion, if it is known",
-    "source": "The column that it was read from, or an id of the question on a sheet",
+    "source": "The column that it was read from, an id of the question on a sheet, or the coding screen",
     "conversation_then": "The conversation's name when the decision was made",
     "turn_then": "The row's place at that time, from 1",
     "speaker": "Who spoke, as the coder saw it",
     "text": "What was said, as the coder saw it",
 }
+_NOTE = _DECISION | {"coder": "Who left it", "kind": "Whether it is a note or a flag", "note": "The note's text"}
 _DISAGREEMENT = _PLACE | {
     "speaker": "Who spoke",
     "text": "What was said",
@@ -183,7 +206,7 @@ _DISAGREEMENT = _PLACE | {
 
 
 def history_tables(contents: Contents, codings: Sequence[Coding]) -> Tables:
-    "The tables `decisions`, `unplaced` and `disagreements`."
+    "The tables `decisions`, `unplaced`, `disagreements` and `notes`."
     decisions = decision_table(contents, codings)
     rows = _places(contents).join(contents.turns[["speaker", "text"]])
     differing = [
@@ -194,4 +217,5 @@ def history_tables(contents: Contents, codings: Sequence[Coding]) -> Tables:
     unplaced = decisions[decisions["status"] == NOT_FOUND].drop(columns=[*_PLACE, "status"])
     tables.add("unplaced", unplaced, _DECISION, "The decisions whose rows cannot be found")
     tables.add("disagreements", pd.concat(differing, ignore_index=True), _DISAGREEMENT, "The rows still to be settled")
+    tables.add("notes", note_table(contents), _NOTE, "The notes and flags that were left on the coding screen")
     return tables

@@ -33,9 +33,9 @@ def _is_within(path: Path, others: Collection[Path]) -> bool:
 def not_transcripts(file: StudyFile, paths: Sequence[Path]) -> list[Path]:
     "What the study names for another purpose than `paths`."
     keys = file.keys
-    codebooks = [scheme.codebook for scheme in keys.schemes.values() if scheme.codebook]
     copies = [name for coder in keys.coders.values() for name in coder.files]
-    named = [file.path, file.out, file.decisions, file.sheets, *file.locate_all([*keys.facts, *codebooks, *copies])]
+    named = [file.path, file.out, file.decisions, file.sheets]
+    named += file.locate_all([*keys.facts, *file.codebooks, *copies])
     return [other for other in named if not any(_is_within(path, [other]) for path in paths)]
 
 # %% ../../nbs/21_studies/05_transcripts.ipynb #7d76b048

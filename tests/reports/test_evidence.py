@@ -17,9 +17,19 @@ from dpmask_nb.crossval.rows import assign_roles, find_second_coder, sample_pool
 from dpmask_nb.data.leakage import digests, seen_before
 from dpmask_nb.data.splits import assign_folds
 from dpmask_nb.data.turns import as_turns
-from dpmask_nb.reports.agreement import agreement, agreement_counts, counts_by_group, toy_codings, wilson
+from dpmask_nb.reports.agreement import (
+    TRUSTED,
+    UNDECIDED,
+    WEAK,
+    agreement,
+    agreement_counts,
+    counts_by_group,
+    toy_codings,
+    verdict,
+    wilson,
+)
 from dpmask_nb.reports.calibration import cut_off, left_to_model
-from dpmask_nb.reports.findings import TRUSTED, UNDECIDED, WEAK, ReportInfo, headline, verdict
+from dpmask_nb.reports.findings import ReportInfo, headline
 from dpmask_nb.reports.html import as_csv
 from dpmask_nb.reports.patterns import periods, predictability, transitions
 from dpmask_nb.reports.prevalence import _variance, corrected, prevalence

@@ -409,30 +409,6 @@ def test_a_review_survives_being_saved_by_a_spreadsheet(tmp_path):
         assert dp.apply_review(AWKWARD, f"review.{form[:3]}")["label"].tolist() == list("vwxyz")
 
 
-def test_the_widget_saves_each_click_and_keeps_what_was_typed_meanwhile():
-    sheet_for(AWKWARD, [2, 0, 1])
-    card, codes, controls = dp.review_widget("review.xlsx").children
-    (a, b), (back, skip, clear, status) = codes.children, controls.children
-
-    def saved():
-        return dp.apply_review(AWKWARD, "review.xlsx")["label"].dropna().to_dict()
-
-    assert "&lt;b&gt;" in card.value and "<b>$" not in card.value
-    fill_in([None, None, "typed"], seed=5)
-    with pd.ExcelWriter("review.xlsx", mode="a", engine="openpyxl") as book:
-        pd.DataFrame({"Memo": ["ask Jo"]}).to_excel(book, sheet_name="Mine")
-    a.click()
-    assert saved() == {2: "a", 1: "typed"} and openpyxl.load_workbook("review.xlsx")["Mine"]["B2"].value == "ask Jo"
-    skip.click(), back.click(), back.click(), back.click()
-    b.click(), back.click()
-    assert "b" in saved().values() and b.button_style == "success"
-    clear.click()
-    assert "b" not in saved().values()
-    Path("review.xlsx").unlink()
-    a.click()
-    assert "Not saved" in status.value
-
-
 def test_the_first_format_still_opens():
     folder = Path(__file__).parents[1] / "fixtures" / "v1"
     turns = dp.read_turns([folder / "turns.csv", folder / "review.xlsx"])

@@ -76,7 +76,7 @@ def test_the_first_version_of_a_study_opens_whole(tmp_path):
 def test_a_store_from_a_later_release_or_another_program_is_refused_and_left_alone(desk):
     desk.record()
     path = desk.folder / "decisions/Ana.sqlite"
-    for pragma, message in ("user_version = 2", "later release"), ("application_id = 7", "not a store of decisions"):
+    for pragma, message in ("user_version = 3", "later release"), ("application_id = 7", "not a store of decisions"):
         with closing(sqlite3.connect(path)) as connection:
             connection.execute(f"PRAGMA {pragma}")
         before = path.read_bytes()

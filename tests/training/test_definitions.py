@@ -195,7 +195,8 @@ def test_from_uncoded_transcripts_through_review_to_a_checked_model(flag, capsys
 
     assert main(["review", "model", "talk.csv", "--rows", "5"]) == 0
     assert pd.read_excel("review.xlsx", engine="openpyxl")["Model status"].tolist() == ["unchecked"] * 5
-    assert "The unchecked model suggests" in dp.review_widget().children[0].value
+    view = dp.review_widget().screen.answer({"tab": "", "number": 0, "action": "refresh"})
+    assert "unchecked model" in view["model"]["notice"]
     book = openpyxl.load_workbook("review.xlsx")
     book["Review"]["D2"] = "ask"
     book.save("review.xlsx")
