@@ -92,10 +92,10 @@ class Learning:
         pool_size = (int(np.log(len(vectors.rows)) / np.log(_POOL_GROWTH)), vectors.share_read == 1)
         if self._chosen_for != (head, wishes.passed, wishes.rare_codes, pool_size):
             self._chosen_for = (head, wishes.passed, wishes.rare_codes, pool_size)
-            is_free = examples.is_free.copy()
+            is_free, texts = examples.is_free.copy(), self.turns["text"]
             is_free[list(wishes.passed)] = False
-            rare = {code: likeliest(head, self.turns, is_free, code, QUEUE_ROWS).tolist() for code in wishes.rare_codes}
-            self._know(informative=most_informative(head, self.turns, is_free, QUEUE_ROWS).tolist(), rare=rare)
+            rare = {code: likeliest(head, texts, is_free, code, QUEUE_ROWS).tolist() for code in wishes.rare_codes}
+            self._know(informative=most_informative(head, is_free, QUEUE_ROWS).tolist(), rare=rare)
 
     def _suggest(self, head: Head) -> None:
         chosen = [self.knowledge.informative, *self.knowledge.rare.values()]

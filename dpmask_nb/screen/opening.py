@@ -12,6 +12,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
+from ..data.scope import as_names
 from ..errors import InputError
 from ..files import PathLike, expanded
 from ..reading.folders import Paths
@@ -28,6 +29,17 @@ def _overlap(ours: list[Path], theirs: list[Path]) -> bool:
     "Whether each of `ours` is, holds or lies in one of `theirs`."
     ours, theirs = ([path.resolve() for path in paths] for paths in (ours, theirs))
     return all(any(a.is_relative_to(b) or b.is_relative_to(a) for b in theirs) for a in ours)
+
+
+def _names(value: Any) -> list[str]:
+    return as_names(str(value) if isinstance(value, bool) else value)
+
+
+def _as_set_in(file: StudyFile, option: str) -> set[str]:
+    "The values that the study gives to this option of `read_turns`, anywhere."
+    key = {"label": "column", "only_speakers": "speakers"}.get(option, option)
+    values = (getattr(level, key, None) for level in (file.keys.read, *file.keys.schemes.values()))
+    return {name for value in values for name in _names(value)}
 
 
 def find_study(source: Paths | Study, out: PathLike, coder: str | None, reading: dict[str, Any]) -> StudyFile:
@@ -49,8 +61,9 @@ def find_study(source: Paths | Study, out: PathLike, coder: str | None, reading:
     codebook = reading.pop("codebook", None)
     if codebook and not _overlap([expanded(codebook)], file.locate_all(file.codebooks)):
         raise InputError(f"{file.path} does not have the codebook {codebook}. Name it there, under its scheme.")
-    if reading and file.path != expanded(out):
-        raise InputError(f"A study says itself how its files are read. Set {next(iter(reading))} in {file.path}.")
+    for name, value in reading.items():
+        if not set(_names(value)) <= _as_set_in(file, name):
+            raise InputError(f"{file.path} says how its files are read. Set {name} there, and leave it out here.")
     return file
 
 
@@ -101,7 +114,7 @@ def code(
     with closing(_screen(source, out, scheme, coder, device, **reading)) as screen, suppress(KeyboardInterrupt):
 
         def announce(address: str) -> None:
-            print(f"{screen.rows.coder} is coding {screen.rows.scheme} of {screen.path}, at\n\n    {address}\n")
+            print(f"The study is {screen.path}. The screen for {screen.rows.coder} is at\n\n    {address}\n")
             print("Each decision is saved as it is made. To finish, press Ctrl+C here.", flush=True)
 
         asyncio.run(serve(screen, port, browser, announce))

@@ -236,15 +236,15 @@ class CodingPanel {
     this.commands = part(h("div.commands"), (...data) => this.drawCommands(...data));
     this.match = part(h("div.unseen", { role: "status" }), (name) => name);
 
-    const talk = [this.place, this.before, this.row, this.after].map((each) => each.element);
+    const talk = [this.place, this.before, this.row, this.after, this.similar].map((each) => each.element);
     const always = h("label.check", this.alwaysSeveral, "Several codes on every row");
     this.element = h(
       "div.coding",
       this.orders.element,
-      this.options.element,
+      h("div.settings", this.options.element, always),
       h("section.talk", { "aria-label": "The conversation" }, talk),
-      h("section.scheme", { "aria-label": "The scheme" }, this.typed, this.match.element, this.codes.element, always),
-      h("div.below", this.commands.element, this.noteField, this.similar.element),
+      h("section.scheme", { "aria-label": "The scheme" }, this.typed, this.match.element, this.codes.element),
+      h("div.below", this.commands.element, this.noteField),
     );
   }
 
@@ -462,14 +462,14 @@ class CodingPanel {
     if (!isWanted) return [];
     if (!hasSuggestion) return h("p.faint", "This row has no suggestion to explain.");
     if (!similar) return h("p.faint", "Working out why…");
-    const lead = similar.length ? " Of the rows that you have coded, these are most like this one." : "";
+    const lead = similar.length ? " Your most similar rows:" : "";
     return [h("p.faint", `The marked words speak most for the suggestion.${lead}`), similar.map((t) => turnLine(t))];
   }
 
   drawCodes(_scheme, matches) {
     const all = this.page.scheme.codes;
     const codes = matches?.map((name) => all.find((code) => code.name === name)) ?? all;
-    if (!codes.length) return h("p.faint", matches ? "No code matches." : "There are no codes yet. Add them under Codes.");
+    if (!codes.length) return h("p.faint", matches ? "No code matches." : "There are no codes yet. Add them under Codebook.");
     return codes.map(({ name, key: own, definition, examples }) =>
       h(
         "button.code",
@@ -659,7 +659,7 @@ class ProgressPanel {
 
 // ---------------------------------------------------------------- The page
 
-const PANELS = { code: "Code", progress: "Progress", codes: "Codes" };
+const PANELS = { code: "Coding", progress: "Progress", codes: "Codebook" };
 const TICK = 250; // ms
 const IDLE_TICKS = 6; // between pings, when nothing is awaited
 

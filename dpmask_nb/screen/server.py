@@ -27,6 +27,7 @@ from .protocol import Screen
 LOOPBACK = "127.0.0.1"
 _FILES = {"": "page.html", "page.js": "page.js", "page.css": "page.css", "host.js": "host.js"}
 _TYPES = {"html": "text/html", "js": "text/javascript", "css": "text/css"}
+_LAST_PORT = 65535
 _MAX_MESSAGE = 1_000_000  # bytes
 _POLICY = (  # the report, which is shown in a frame, has its styles and pictures inside it
     "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src data:; frame-src blob:; "
@@ -98,9 +99,11 @@ async def serve(screen: Screen[Any], port: int, open_browser: bool, announce: Ca
         token=token,
         ticket=ticket,
     )
+    if not 0 <= port <= _LAST_PORT:
+        raise InputError(f"Cannot listen on port {port}. Give one up to {_LAST_PORT}, or leave it out.")
     try:
         sockets = bind_sockets(port, LOOPBACK)
-    except (OSError, OverflowError) as error:
+    except OSError as error:
         raise InputError(f"Cannot listen on port {port}: {error}. Give another, or leave it out.") from error
     server = HTTPServer(application, max_body_size=_MAX_MESSAGE)
     server.add_sockets(sockets)

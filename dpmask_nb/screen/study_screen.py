@@ -350,8 +350,8 @@ class StudyScreen(Screen[StudyTab]):
 
     def scheme_view(self) -> dict[str, Any]:
         names = [transcript.name for transcript in self.rows.talk.transcripts.values()]
-        about = {"title": f"{self.rows.scheme}, coded by {self.rows.coder}", "is_study": True, "conversations": names}
-        return super().scheme_view() | about
+        title = f"Scheme: {self.rows.scheme} · Coder: {self.rows.coder}"
+        return super().scheme_view() | {"title": title, "is_study": True, "conversations": names}
 
     def view(self, tab: StudyTab) -> dict[str, Any]:
         rows, knowledge = self.rows, self.learner.knowledge

@@ -63,7 +63,7 @@ class Head:
         self._chain = SpeakerCRF(len(self.codes)).requires_grad_(False)
         self._code_sets: CodeSets | None = None
 
-        coded = np.array(labels.index, dtype=np.int64)
+        self.coded = coded = np.array(labels.index, dtype=np.int64)
         sets = torch.zeros(len(vectors.codable), len(self.codes))  # (rows, codes)
         sets[coded] = torch.tensor(indicators(labels, self.codes).to_numpy(), dtype=torch.float32)
         self._calibration = Calibration(sets[coded].sum(0).long().tolist(), FROZEN_PRIOR.temperature)
@@ -86,9 +86,9 @@ class Head:
         weight, bias = fit_head_to_sets(self.vectors.of(rows), sets[rows], described, self._code_sets)
         return weight, bias, count_set_transitions(self.vectors.predictor.tokens, sets)
 
-    def alone(self) -> FloatArray:
-        "For each row that has been read, how its probability is shared among the codes, as (rows, codes)."
-        emissions = F.linear(self.vectors.table, self.weight, self.bias)
+    def alone(self, rows: IntArray | None = None) -> FloatArray:
+        "How each row's probability is shared among the codes, as (rows, codes). Left out, the rows are all those read."
+        emissions = F.linear(self.vectors.table if rows is None else self.vectors.of(rows), self.weight, self.bias)
         return self._calibration(emissions.softmax(1).numpy())
 
     def suggest(self, rows: IntArray) -> dict[int, Suggestion]:
