@@ -31,6 +31,7 @@ website:
       - install.qmd
       - section: Tutorials
         contents:
+          - tutorials/coding.qmd
           - tutorials/study.ipynb
           - tutorials/first_sheet.ipynb
           - tutorials/sweeps.ipynb
@@ -38,6 +39,7 @@ website:
       - section: Guides
         contents:
           - guides/study.ipynb
+          - guides/coding.qmd
           - guides/files.ipynb
           - guides/codebooks.ipynb
           - guides/labelling.ipynb
@@ -69,6 +71,7 @@ website:
           - results/kim_2024.ipynb
           - results/chen_2018.ipynb
           - results/several_codes.ipynb
+          - results/coding.ipynb
           - results/review.ipynb
           - results/comparisons.ipynb
           - results/intervals.ipynb
@@ -117,6 +120,8 @@ website:
             contents: 20_exports/*.ipynb
           - section: Studies
             contents: 21_studies/*.ipynb
+          - section: The coding screen
+            contents: 22_screen/*.ipynb
           - section: Sweeps
             contents: 23_sweeps/*.ipynb
           - section: The command line

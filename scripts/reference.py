@@ -133,6 +133,7 @@ def excerpt(module: Any) -> str:
 # Each task's guide, its names in `dpmask_nb`, and the classes of what they return.
 TASKS: dict[str, tuple[str, str, list[type]]] = {
     "Running a study": ("guides/study", "init_study load_study write_sample", [Study, Outcome]),
+    "Coding on the screen": ("guides/coding", "code coding_widget", []),
     "Reading files": ("guides/files", "read_turns inspect_files load_sample", [Inspection]),
     "Training a model": ("guides/models", "make_model load_model list_models clear_cache", [Model, Explanation]),
     "Labelling files": ("guides/labelling", "label_files", []),
@@ -287,6 +288,7 @@ def python() -> Blocks:
 
 COMMAND_GUIDES = {
     **dict.fromkeys(["init", "run", "audit", "settle"], "guides/study"),
+    "code": "guides/coding",
     "inspect": "guides/files",
     "train": "guides/models",
     "label": "guides/labelling",

@@ -30,14 +30,14 @@ def _about_review(rows: pd.DataFrame, info: ReportInfo) -> list[str]:
     restored = disputed[disputed["before"].notna()]
     if uncertain := rows["uncertain"].sum():
         notes.append(
-            f"Review added {count_of(uncertain, 'row')} that the model was unsure of. Such rows are unusually hard, "
-            "and were coded with the model’s guess in view, so scoring them would bias kappa and calibration. "
+            f"Review added {count_of(uncertain, 'row')}, chosen by the model or by a search, or coded with the model’s "
+            "guess in view. Scoring such rows would bias kappa and calibration. "
             f"They are not scored{', though they help to train the folds' if info.folds else ''}. "
             "Prevalence allows for their having left the uncoded rows."
         )
     if len(restored):
         notes.append(
-            f"Review looked again at {count_of(len(restored), 'row')} that the model disputed, and changed "
+            f"Review looked again at {count_of(len(restored), 'row')} with the model’s help, and changed "
             f"{(restored['before'] != restored['label']).sum():,}. They are scored against the code from before "
             "review, since a second look at only the disagreements would raise kappa unfairly."
         )

@@ -125,13 +125,16 @@ def _coder_sentences(table: pd.DataFrame, coders: int) -> list[str]:
 def _review_sentences(rows: pd.DataFrame) -> list[str]:
     sentences = []
     if uncertain := rows["uncertain"].sum():
-        sentences.append(f"The evaluation left out {count_of(uncertain, 'utterance')} chosen for review as uncertain.")
+        sentences.append(
+            f"The evaluation left out {count_of(uncertain, 'utterance')} chosen by the model or by a search, or coded "
+            "with the model’s suggestion in view."
+        )
     disputed = rows[rows["disputed"] & rows["truth"].notna()]
     if len(disputed):
         lost = disputed["before"].isna().sum()
         exception = f", except for {lost:,} where it was lost" if lost else ""
         sentences.append(
-            f"For {count_of(len(disputed), 'utterance')} reviewed because the model disputed the code, the code from "
+            f"For {count_of(len(disputed), 'utterance')} reviewed with the model’s help, the code from "
             f"before review was scored{exception}."
         )
     return sentences

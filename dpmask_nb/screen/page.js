@@ -413,7 +413,7 @@ class CodingPanel {
     const options = {
       spoken: () => {
         const names = scheme.conversations.map((text, place) => [place + 1, text]);
-        return option("Conversation", choice(names), "Go", (place) => ask("order", { name, amount: +place }));
+        return option("Jump to", choice(names), "Go", (place) => ask("order", { name, amount: +place }));
       },
       rare: () => {
         const codes = choice(scheme.codes.map(({ name }) => [name, name]), code);
@@ -454,6 +454,7 @@ class CodingPanel {
       card.coders.length
         ? h("div.coders", coderColumns(card.coders, this.page.scheme, choose))
         : h("p.hint", suggestionLine(card, picked?.length)),
+      card.reason === "disputed" && h("p.hint.faint", "To keep the code that it has, give it that code again."),
       hint && h("p.hint", hint),
     ];
   }
@@ -558,7 +559,7 @@ class SchemePanel {
         h("button.primary", code ? "Save" : "Add"),
       ),
       code && form("inline", () => ask("merge", { codes, name: others.value }), field("Or merge it into", others), h("button", "Merge")),
-      h("p.faint", "Changes go into the study file, and the rows that are coded follow them. Undo takes one back."),
+      h("p.faint", "Changes go into the study file, and the rows that are coded follow them. Ctrl Z takes one back."),
     ];
   }
 }
@@ -794,7 +795,7 @@ class Page {
       if (this.body.contains(document.activeElement)) this.takeKeys();
       fill(this.body, panel.element);
     }
-    this.header(scheme.title, view.panel, view.progress?.advice.go === "run");
+    this.header(scheme.title, view.panel, view.progress?.may_stop);
     panel.draw();
     this.notices(this.notice);
     const { coded, blind, uncoded } = view.progress ?? {};

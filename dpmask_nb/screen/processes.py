@@ -24,7 +24,7 @@ def start_child(module: str, function: str, *arguments: str, errors_too: bool = 
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT if errors_too else None,
         env={"OMP_NUM_THREADS": str(threads)} | dict(os.environ),
-        start_new_session=True,
+        process_group=0,
     )
     with suppress(psutil.Error):
         psutil.Process(child.pid).nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 10))

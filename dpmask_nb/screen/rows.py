@@ -78,7 +78,7 @@ class StudyRows:
         self.texts: list[str] = coding.turns["text"].tolist()
         self.times = _times(contents.transcripts.turns)
         self.codable = coding.turns["codable"].to_numpy(dtype=bool)
-        self.is_drawn = coding.is_drawn.to_numpy()
+        self.is_drawn = coding.is_drawn.to_numpy(dtype=bool)
         self.shuffled = np.random.default_rng(file.keys.seed).permutation(len(self.texts))
         self._read_decisions()
         self._read_remarks()
@@ -88,7 +88,11 @@ class StudyRows:
         self.states: dict[int, RowState] = {}
         self.counts: Counter[str] = Counter()  # of the rows that have each code
         self.final, self.truth = np.full((2, size), "", dtype=object)
-        self.is_coded, self.has_truth, self.is_own, self.is_own_blind, self.is_unsettled = np.zeros((5, size), bool)
+        self.is_coded = np.zeros(size, dtype=bool)
+        self.has_truth = np.zeros(size, dtype=bool)
+        self.is_own = np.zeros(size, dtype=bool)
+        self.is_own_blind = np.zeros(size, dtype=bool)
+        self.is_unsettled = np.zeros(size, dtype=bool)
         self._history = placed_decisions(self.contents, self.scheme)
         self._new: dict[str, dict[str, Any]] = {}  # the decisions made since, by id
         self._age = np.full(size, -1)  # the number of each row's latest decision

@@ -56,9 +56,9 @@ def reason_for(pick: Pick, rows: StudyRows) -> tuple[str, bool]:
 
 
 def own_code(rows: StudyRows, row: int, reason: str) -> str:
-    "The coder's code for the row, but for an audit, which must not show one that was given with help."
+    "The coder's code for the row. A settling favours nobody's, and an audit hides one that was given with help."
     state = rows.state(row)
-    return "" if reason == AUDIT and not state.own_blind else state.own
+    return "" if reason == DISAGREEMENT or (reason == AUDIT and not state.own_blind) else state.own
 
 # %% ../../nbs/22_screen/16_study_screen.ipynb #6eb02565
 _LOOK_AHEAD = 30  # rows, in an order that is known in advance
@@ -189,7 +189,17 @@ class StudyScreen(Screen[StudyTab]):
             tab.card = replace(now, own=tab.card.own) if now.suggestion else tab.card
         if tab.card and (tab.card.suggestion or tab.card.reason == DISAGREEMENT):
             self.rows.was_seen[tab.card.row] = True
+        if tab.panel != "code" or tab.order.name == "settle":
+            self._fix_second_codes()
         self.learner.wish(self._wishes())
+
+    def _fix_second_codes(self) -> None:
+        "Once the other coders' codes can be seen or guessed, a code on one of their rows can no longer be undone."
+        for tab in self.tabs.values():
+            tab.steps = [step for step in tab.steps if not (step.card and self._is_second_code(step.card))]
+
+    def _is_second_code(self, card: Card) -> bool:
+        return card.reason in BLIND and bool(self.rows.state(card.row).others)
 
     def _question(self, tab: StudyTab) -> Question | None:
         if not (tab.wants_reasons and tab.card and tab.card.suggestion):
@@ -264,9 +274,6 @@ class StudyScreen(Screen[StudyTab]):
 
         tab.order = Order(cast(OrderName, request.name), code, request.text, start)
         tab.ahead, tab.panel = [], "code"
-        if request.name == "settle":
-            for each in self.tabs.values():
-                each.steps = []  # or a blind code could be undone in the light of another's
         self.move_on(tab)
 
     def do_suggestions(self, tab: StudyTab, request: Request) -> None:
@@ -361,7 +368,7 @@ class StudyScreen(Screen[StudyTab]):
             "reasons": reasons_view(rows, knowledge.reasons.get(question)) if question else None,
             "order": order_view(rows, tab.order, knowledge, self.changes),
             "model": model_view(knowledge, self.changes),
-            "progress": progress_view(rows, knowledge.check, self.changes, in_full=tab.panel == "progress"),
+            "progress": progress_view(rows, knowledge.check, self.changes, in_full=tab.panel != "code"),
             "run": self.run.view() if self.run else None,
         }
         return view | {"panel": tab.panel, "suggestions": tab.wants_suggestions, "wants_reasons": tab.wants_reasons}

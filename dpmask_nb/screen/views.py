@@ -78,7 +78,7 @@ def reasons_view(rows: StudyRows, reasons: Reasons | None) -> dict[str, Any] | N
 # %% ../../nbs/22_screen/15_views.ipynb #ce6636a1
 def order_view(rows: StudyRows, order: Order, knowledge: Knowledge, changes: int) -> dict[str, Any]:
     "The tab's order, how many rows wait in each, and whether the learner may yet find some."
-    waiting = {name: int(waiting_for(name, rows).sum()) for name in ("audit", "second", "settle")}
+    waiting = {name: int(waiting_for(name, rows).sum()) for name in ("audit", "second")}
     is_checked = knowledge.check is not None and knowledge.check.serial == changes
     is_looking = {
         "slips": not is_checked,
@@ -118,7 +118,7 @@ def _kappa(kappa: Kappa | None) -> dict[str, Any] | None:
 
 
 def progress_view(rows: StudyRows, check: Check | None, changes: int, in_full: bool) -> dict[str, Any]:
-    "How far the coding has come and what to do next, and `in_full`, each code's rows and kappa."
+    "How far the coding has come and, `in_full`, each code's rows and kappa, and what to do next."
     standing = Standing(
         counts={code: rows.counts[code] for code in rows.codes},
         coded=int(rows.is_coded.sum()),
@@ -128,10 +128,15 @@ def progress_view(rows: StudyRows, check: Check | None, changes: int, in_full: b
         audit_left=int(np.sum(rows.is_drawn & ~rows.has_truth & ~rows.is_own_blind)),
         audited=int(rows.is_drawn.sum()),
     )
-    view = standing._asdict() | {"advice": advise(standing, check)._asdict()}
-    if in_full:
-        found = check or Check(changes)
-        view["overall"] = _kappa(found.overall)
-        view["kappas"] = [_kappa(found.by_code.get(code)) for code in rows.codes]
-        view["is_checking"] = check is None or check.serial != changes
-    return view | {"counts": list(standing.counts.values())}
+    may_stop = advise(standing._replace(unsettled=0), check).go == "run"
+    totals = {"coded": standing.coded, "blind": standing.blind, "uncoded": standing.uncoded, "may_stop": may_stop}
+    if not in_full:
+        return totals
+    found = check or Check(changes)
+    return totals | {
+        "advice": advise(standing, check)._asdict(),
+        "counts": list(standing.counts.values()),
+        "overall": _kappa(found.overall),
+        "kappas": [_kappa(found.by_code.get(code)) for code in rows.codes],
+        "is_checking": check is None or check.serial != changes,
+    }

@@ -76,8 +76,8 @@ class Coding:
         was_helped = final["label"].notna() & ~final["reason"].isin([*BLIND, DISAGREEMENT])
         if scheme.scope is None:  # all that can say whom it covers is the store
             was_chosen = was_helped & final["reason"].ne(SUGGESTED)  # by a model, which may favour one speaker
-            columns = {"label": final["label"].where(codable), REASON: np.where(was_chosen, UNCERTAIN, "")}
-            scope = infer_scope(contents.turns.assign(**columns))
+            evidence = contents.turns.assign(label=final["label"].where(codable))
+            scope = infer_scope(evidence.assign(**{REASON: np.where(was_chosen, UNCERTAIN, "")}))
             notice_inferred(scope)
             codable &= scope.includes(contents.turns)
         is_codable = pd.Series(codable, index)

@@ -52,18 +52,38 @@ def _sheets() -> dict[str, pd.DataFrame]:
     return sheets | {"conditions.csv": pd.DataFrame(facts)}
 
 
-def write_sample(folder: PathLike) -> Path:
+_CODEBOOK = [
+    ("sharing", "Gives or asks for information, evidence or ideas.", "it says 40 in june; what does yours show"),
+    ("negotiating", "Agrees, disagrees, or weighs an idea.", "that makes sense; no that cant be it"),
+    ("regulating", "Plans, divides the work, or watches progress.", "u do the first one; we have 5 mins left"),
+    ("maintaining", "Greets, thanks, apologises or encourages.", "hi all; nice work"),
+    ("off-task", "Talks about something else.", "who saw the game last night"),
+    ("other", "An accident, a correction of typing, or filler.", "*their; asdf"),
+]
+
+
+def _uncoded_sheets() -> dict[str, pd.DataFrame]:
+    talk = {
+        name: sheet.drop(columns=["Code", "Form", "Code (Coder 2)"], errors="ignore")
+        for name, sheet in _sheets().items()
+    }
+    return talk | {"codebook.csv": pd.DataFrame(_CODEBOOK, columns=["Code", "Definition", "Examples"])}
+
+
+def write_sample(folder: PathLike, *, coded: bool = True) -> Path:
     """Write the built-in sample as the raw files of a study, to try `dpmask init` on.
 
     The talk is model-written and model-labelled. The second scheme, the second coder and the conditions are made up.
 
     Args:
         folder: Where to put `chats/`, with twelve sheets, and `conditions.csv`. No file is replaced.
+        coded: False leaves out all codes, and adds `codebook.csv`, to try `dpmask code` on.
 
     Returns:
         The folder.
     """
-    sheets = {expanded(folder) / name: sheet for name, sheet in _sheets().items()}
+    tables = _sheets() if coded else _uncoded_sheets()
+    sheets = {expanded(folder) / name: sheet for name, sheet in tables.items()}
     if taken := [path for path in sheets if path.exists()]:
         raise InputError(f"{taken[0]} already exists. Choose another folder.")
     for path, sheet in sheets.items():

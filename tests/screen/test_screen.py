@@ -94,7 +94,7 @@ def test_an_audit_row_is_blind_in_every_order_and_is_not_learned(open_tab, folde
         tab.code("sharing")
     assert tab.screen.learner.knowledge.learned_rows == 0
     assert dp.load_study(folder).decisions()["reason"].tolist() == ["audit"] * 4
-    assert "Finish the audit: 155" in tab.view["progress"]["advice"]["text"]
+    assert "Finish the audit: 155" in tab.ask("panel", name="progress")["progress"]["advice"]["text"]
 
 
 def test_a_second_coder_is_sent_no_code_and_no_note_until_settling(open_tab):
@@ -122,6 +122,21 @@ def test_a_second_coder_is_sent_no_code_and_no_note_until_settling(open_tab):
         ("Ben", ["other"], ""),
     ]
     assert not ben.view["can_undo"]
+
+
+def test_nothing_tells_a_second_coder_whether_the_first_agreed(open_tab):
+    ana = open_tab()
+    ana.ask("order", name="random")
+    for _ in range(3):
+        ana.code("sharing")
+    ben, views = open_tab("Ben"), []
+    for code in "sharing", "other":
+        ben.code(code)
+        views.append({part: ben.view[part] for part in ben.view.keys() - {"serial"}})
+        ben.ask("undo")
+    assert views[0] == views[1]
+    ben.code("other")
+    assert "Settle" in ben.ask("panel", name="progress")["progress"]["advice"]["text"] and not ben.view["can_undo"]
 
 
 def test_settling_changes_the_final_code_and_not_the_agreement(open_tab, folder):

@@ -13,7 +13,9 @@ from pathlib import Path
 import pytest
 
 import dpmask_nb as dp
-from dpmask_nb.studies.store import Store
+from dpmask_nb.screen.rows import StudyRows
+from dpmask_nb.studies.file import StudyFile
+from dpmask_nb.studies.store import Remark, Store
 
 FIXTURE = Path(__file__).parents[1] / "fixtures/study-v1"
 WRITER = """
@@ -104,3 +106,26 @@ def test_all_that_is_written_is_as_private_as_the_transcripts(desk):
     written = [path for path in set(desk.folder.rglob("*")) - before if path.is_file()]
     assert len(written) > 20
     assert [path for path in written if stat.S_IMODE(path.stat().st_mode) & 0o077] == []
+
+
+def test_a_store_of_the_first_version_gains_remarks_and_loses_nothing(tmp_path):
+    folder = shutil.copytree(FIXTURE, tmp_path / "study")
+    store = Store(folder / "decisions")
+    decisions, draws = store.decisions(), store.draws()
+    store.add("Ana", [], remarks=[Remark("1", "moves", "Ana", decisions["transcript"][0], 0, "2030", "note", "Hm")])
+    assert store.decisions().equals(decisions) and store.draws() == draws
+    assert store.remarks()["value"].tolist() == ["Hm"]
+
+
+def test_the_second_version_of_a_study_opens_whole(tmp_path):
+    folder = shutil.copytree(FIXTURE.with_name("study-v2"), tmp_path / "study")
+    decisions = dp.load_study(folder).decisions()
+    assert decisions[["turn", "code", "reason", "suggestion", "status"]].to_numpy().tolist() == [
+        [2, "ask", "random", "", "counts"],
+        [2, "tell", "random", "", "undone"],
+        [3, "tell", "suggested", "ask", "counts"],
+    ]
+    rows = StudyRows(StudyFile.read(folder), "moves", "Ana")
+    assert rows.codes == ["ask", "tell"] and rows.coding.codebook.descriptions == {"ask": ("A question", ("Why?",))}
+    assert (rows.remark(2, "note"), rows.remark(2, "flag")) == ("Or a hint?", "yes")
+    assert rows.was_seen.tolist() == [False, False, True, True]
