@@ -103,15 +103,17 @@ def markdown_cells(notebook: str) -> list[dict[str, Any]]:
 
 
 def link(notebook: str) -> str:
-    """A link to a notebook, under its title."""
-    opening = "".join(markdown_cells(notebook)[0]["source"])
+    """A link to a page, under its title."""
+    is_text = notebook.endswith(".qmd")
+    opening = (NBS / notebook).read_text("utf-8") if is_text else "".join(markdown_cells(notebook)[0]["source"])
     title = re.findall(r"^(?:#|title:) (.+)", opening, flags=re.MULTILINE)[0]
     return f"[{title}](../{notebook})"
 
 
 def see_also(guide: str, *sources: Any) -> str:
     notebooks = dict.fromkeys(map(notebook_of, sources))
-    return f"[Guide: {link(guide + '.ipynb')} · Source: {', '.join(map(link, notebooks))}]{{.see-also}}"
+    [page] = NBS.glob(f"{guide}.*")
+    return f"[Guide: {link(guide + page.suffix)} · Source: {', '.join(map(link, notebooks))}]{{.see-also}}"
 
 
 def excerpt(module: Any) -> str:
@@ -458,6 +460,7 @@ STUDY_LEVELS: dict[str, type[study_file.Keys]] = {
     "At the top {#top}": study_file.StudyKeys,
     "Under `read` {#read}": study_file.ReadKeys,
     "Under each scheme {#scheme}": study_file.SchemeKeys,
+    "Under each of its `codes` {#code}": study_file.CodeKeys,
     "Under each coder {#coder}": study_file.CoderKeys,
 }
 

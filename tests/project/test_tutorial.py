@@ -25,6 +25,7 @@ ROOT = Path(__file__).parents[2]
 GUIDES = sorted((ROOT / "nbs" / "guides").glob("*.ipynb"))
 TUTORIALS = sorted((ROOT / "nbs" / "tutorials").glob("*.ipynb"))
 README = ROOT / "README.md"
+OF_THE_SCREEN = sorted(ROOT.glob("nbs/*/coding.qmd"))  # which scripts/pictures.py follows in a browser
 TERMINAL = ROOT / "nbs" / "guides" / "_terminal.py"  # runs a command without importing PyTorch again
 
 
@@ -44,7 +45,11 @@ def as_printed(page):
 
 
 def text_of(page):
-    return page.read_text("utf-8") if page == README else "\n\n".join(cell.source for cell in as_printed(page).cells)
+    return (
+        "\n\n".join(cell.source for cell in as_printed(page).cells)
+        if page.suffix == ".ipynb"
+        else page.read_text("utf-8")
+    )
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +82,7 @@ def commands_in(text):
     return [shlex.split(command, comments=True) for command in on_a_line + in_a_sentence]
 
 
-@pytest.mark.parametrize("page", [*GUIDES, *TUTORIALS, README], ids=place)
+@pytest.mark.parametrize("page", [*GUIDES, *TUTORIALS, *OF_THE_SCREEN, README], ids=place)
 def test_every_printed_command_parses(page):
     commands = commands_in(text_of(page))
     assert commands
@@ -85,7 +90,7 @@ def test_every_printed_command_parses(page):
         assert parse(arguments).command == arguments[0]
 
 
-@pytest.mark.parametrize("page", [*GUIDES, *TUTORIALS, README], ids=place)
+@pytest.mark.parametrize("page", [*GUIDES, *TUTORIALS, *OF_THE_SCREEN, README], ids=place)
 def test_every_flag_and_setting_in_the_prose_exists(page):
     [commands] = [action.choices for action in build_parser()._actions if action.dest == "command"]
     flags = {flag for command in commands.values() for action in command._actions for flag in action.option_strings}
