@@ -72,6 +72,8 @@ def advise(standing: Standing, check: Check | None) -> Advice:
         return Advice(f"Finish the audit: {standing.audit_left:,} of its rows have no blind code.", "audit")
     if standing.unsettled:
         return Advice(f"Settle the {standing.unsettled:,} row(s) on which the coders differ.", "settle")
+    if not standing.coded + standing.uncoded:
+        return Advice("The scheme covers no row. Check its speakers in the study file.", "learn")
     if not standing.uncoded:
         return Advice("Every row is coded. Run the study.", "run")
     if standing.coded < ENOUGH_TO_LOOK:

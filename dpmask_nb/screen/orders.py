@@ -34,7 +34,7 @@ def waiting_for(name: OrderName, rows: StudyRows) -> BoolArray:
     "For each row, whether it waits for this coder in an order that needs no model."
     is_new = rows.codable & ~rows.is_own_blind
     if name == "audit":
-        return is_new & rows.is_drawn
+        return is_new & rows.is_drawn & ~(rows.was_seen & rows.has_truth)
     if name == "second":
         return is_new & rows.has_truth & ~rows.is_own & ~rows.was_seen
     if name == "random":

@@ -203,6 +203,7 @@ const ORDERS = [
 class CodingPanel {
   picked = null; // the codes chosen so far, while the row is taking several
   highlighted = 0; // among the matches
+  noteSerial = null; // of the card whose note is being written
 
   constructor(page) {
     this.page = page;
@@ -215,6 +216,7 @@ class CodingPanel {
       onkeydown: (event) => this.typeAheadKey(event),
     });
     this.note = h("textarea", { rows: 2, maxlength: 5000, dir: "auto", onblur: () => this.saveNote() });
+    this.note.addEventListener("focus", () => (this.noteSerial ??= page.view.serial));
     this.note.addEventListener("keydown", (event) => {
       if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
       event.preventDefault();
@@ -256,7 +258,8 @@ class CodingPanel {
 
   startRow() {
     this.picked = this.alwaysSeveral.checked ? [...(this.card?.turn.codes ?? [])] : null;
-    this.typed.value = "";
+    if (document.activeElement !== this.typed) this.typed.value = ""; // or the next name has been begun already
+    if (document.activeElement === this.note) this.page.takeKeys();
     this.draw();
   }
 
@@ -287,7 +290,9 @@ class CodingPanel {
   }
 
   saveNote() {
-    if (this.card && this.note.value.trim() !== this.card.note) this.page.ask("note", { text: this.note.value });
+    const isSameCard = this.noteSerial === this.page.view.serial;
+    if (document.activeElement !== this.note) this.noteSerial = null; // and it is not just the window that was left
+    if (isSameCard && this.card && this.note.value.trim() !== this.card.note) this.page.ask("note", { text: this.note.value });
     else this.draw();
   }
 
@@ -567,15 +572,14 @@ class SchemePanel {
 // ---------------------------------------------------------------- The panel of progress
 
 function kappaCells(kappa) {
-  if (!kappa) return [h("td.figure", "0"), h("td.faint", "No blind rows"), h("td.plot")];
-  const { rows, value, low, high, verdict } = kappa;
+  if (!kappa) return [h("td.faint", "None yet"), h("td.plot")];
+  const { value, low, high, verdict } = kappa;
   const at = (value) => `${100 * Math.max(value, 0)}%`;
   const [interval, point] = [h("i.interval"), h("i.point")];
   Object.assign(interval.style, { left: at(low), right: `calc(100% - ${at(high)})` });
   point.style.left = at(value);
   const figure = (value) => value.toFixed(2).replace("-", "−");
   return [
-    h("td.figure", number(rows)),
     h("td", h("b", figure(value)), ` (${figure(low)} to ${figure(high)}) `, h("span.faint", verdict)),
     h("td.plot", h("div.track", { "aria-hidden": "true" }, interval, point)),
   ];
@@ -620,18 +624,18 @@ class ProgressPanel {
     return h("p", h("b", "Next: "), text, " ", go !== "run" && button("Go there", undefined, follow));
   }
 
-  drawTable({ counts, kappas, overall, coded, is_checking }) {
-    const line = (name, rows, kappa) => h("tr", h("th", { scope: "row" }, name), h("td.figure", number(rows)), kappaCells(kappa));
+  drawTable({ counts, blind_counts, kappas, overall, coded, blind, is_checking }) {
+    const line = (name, figures, kappa) => h("tr", h("th", { scope: "row" }, name), figures.map((rows) => h("td.figure", number(rows))), kappaCells(kappa));
     const heading = (text, className) => h(`th.${className}`, { scope: "col" }, text);
     const scale = h("div.scale", { "aria-hidden": "true" }, h("span", "0"), h("span", "0.6"), h("span", "1"));
     const headings = [["Code", "name"], ["Coded", "figure"], ["Blind", "figure"], ["Kappa and 95% interval", "name"], [scale, "plot"]];
-    const lines = this.page.scheme.codes.map(({ name }, place) => line(h("bdi", name), counts[place], kappas[place]));
+    const lines = this.page.scheme.codes.map(({ name }, place) => line(h("bdi", name), [counts[place], blind_counts[place]], kappas[place]));
     return [
-      h("table", h("thead", h("tr", headings.map((each) => heading(...each)))), h("tbody", line("All codes", coded, overall), lines)),
+      h("table", h("thead", h("tr", headings.map((each) => heading(...each)))), h("tbody", line("All codes", [coded, blind], overall), lines)),
       h(
         "p.faint",
         is_checking && h("b", "Checking the latest rows… "),
-        "Kappa compares the model with codes that were given blind, in conversations that it did not learn from.",
+        "Kappa compares the model with codes that were given blind, in conversations, or stretches of a single one, that it did not learn from.",
       ),
     ];
   }
@@ -760,25 +764,27 @@ class Page {
     event.stopPropagation();
     const isTyping = event.target.matches("input:not([type=checkbox]), textarea, select");
     if (event.key === "Escape" && event.target !== this.root) return this.takeKeys();
-    if (!this.view || isTyping || (event.target !== this.root && ["Enter", " "].includes(event.key))) return;
+    if (!this.view || isTyping) return;
+    const isActivating = ["Enter", " "].includes(event.key);
+    const countsOnce = isActivating || event.key.length === 1 || ["ArrowRight", "Delete"].includes(event.key);
+    if (event.repeat && countsOnce) return event.preventDefault(); // however long it is held down
+    if (isActivating && event.target !== this.root) return; // which is for the button that has the focus
 
     const isAltGraph = event.getModifierState("AltGraph"); // with which many keyboards type # and /
     const isCommand = (event.ctrlKey || event.metaKey) && !isAltGraph;
     const isUndo = isCommand && !event.shiftKey && event.key.toLowerCase() === "z";
     if ((isCommand && !isUndo) || (event.altKey && event.key.length > 1)) return;
-    if (event.repeat && event.key.length === 1) return event.preventDefault(); // a key that is held down counts once
-    if (event.repeat && event.key === "Enter") return event.preventDefault();
 
     const isCoding = (this.view.panel ?? "code") === "code";
-    if (isUndo && (!isCoding || event.repeat)) return event.repeat || this.ask("undo");
+    if (isUndo && !isCoding) return this.ask("undo");
     if (isCoding && this.panels.code.press(isUndo ? "Control+Z" : event.key)) event.preventDefault();
   }
 
-  /** A handler that ignores the second click of a double click, and gives the keys back after a click of the mouse. */
+  /** A handler that ignores the second click of a double click, and gives the keys back to the row. */
   clicked(action, givesKeysBack = true) {
     return (event) => {
       if (event.detail > 1) return this.takeKeys();
-      if (givesKeysBack && event.detail) this.takeKeys();
+      if (givesKeysBack) this.takeKeys();
       action();
     };
   }

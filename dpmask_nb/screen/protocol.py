@@ -9,7 +9,7 @@ __all__ = ['MAX_NOTE', 'T', 'Request', 'Card', 'Step', 'Tab', 'keys_of', 'Screen
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import count
 from threading import RLock
 from time import monotonic
@@ -81,11 +81,13 @@ _NUMBER = re.compile(r"[0-9]*")
 def keys_of(codes: Sequence[str]) -> list[str]:
     "The key of each code, which is empty if it has none."
     numbers = [match[0] for match in map(_NUMBER.match, codes) if match]
-    if all(len(number) == 1 for number in numbers) and len(set(numbers)) == len(codes):
-        return numbers
-    if len(codes) > 9 and any(numbers):
-        return [""] * len(codes)
-    return [str(place) if place <= 9 else "" for place in range(1, len(codes) + 1)]
+    taken = list(filter(None, numbers))
+    if any(len(number) > 1 for number in taken) or len(set(taken)) < len(taken):
+        if len(codes) > 9:
+            return [""] * len(codes)
+        numbers = [""] * len(codes)
+    free = (digit for digit in "123456789" if digit not in numbers)
+    return [number or next(free, "") for number in numbers]
 
 # %% ../../nbs/22_screen/14_protocol.ipynb #fd76a11d
 T = TypeVar("T", bound=Tab)
@@ -171,7 +173,9 @@ class Screen(ABC, Generic[T]):
     # The actions
 
     def do_ping(self, tab: T, request: Request) -> None:
-        "Nothing: the view is all that is wanted."
+        "The page is still there, and its card has been up for a moment."
+        if tab.card:
+            self.record_seen(tab.card)
 
     def do_code(self, tab: T, request: Request) -> None:
         "Give the row these codes and move on. With none, take back its code and stay."
@@ -184,7 +188,7 @@ class Screen(ABC, Generic[T]):
             self.show(tab, self.again(tab, card))
 
     def do_skip(self, tab: T, request: Request) -> None:
-        self.leave(self.card_of(tab, request))
+        self.record_seen(self.card_of(tab, request))
         self.move_on(tab)
 
     def do_back(self, tab: T, request: Request) -> None:
@@ -196,20 +200,23 @@ class Screen(ABC, Generic[T]):
         "Undo this tab's last step, and show its card as it was."
         if not tab.steps:
             raise InputError("There is nothing to undo.")
-        card, undo = tab.steps[-1]
-        undo()
-        tab.steps.pop()
+        card, undo = step = tab.steps.pop()
+        try:
+            undo()
+        except InputError:
+            tab.steps += [step] if card else []  # a write may be tried again, but a file that was edited stays so
+            raise
         tab.notice = "Undone."
         if card:
             if not tab.card or tab.card.row != card.row:
                 self._put_off(tab)
             tab.behind = [left for left in tab.behind if left.row != card.row]
             tab.ahead = [later for later in tab.ahead if later.row != card.row]
-            self.show(tab, replace(card, own=self.again(tab, card).own))
+            self.show(tab, self.again(tab, card))
 
     def _put_off(self, tab: T) -> None:
         if tab.card:
-            self.leave(tab.card)
+            self.record_seen(tab.card)
             tab.ahead.append(tab.card)
 
     # Views
@@ -246,8 +253,8 @@ class Screen(ABC, Generic[T]):
     def view(self, tab: T) -> dict[str, Any]: ...
 
     @abstractmethod
-    def leave(self, card: Card) -> None:
-        "The coder goes from `card` without coding it."
+    def record_seen(self, card: Card) -> None:
+        "The coder has seen `card`, and has not coded it."
 
     @abstractmethod
     def close(self) -> None: ...

@@ -126,7 +126,7 @@ class SheetScreen(Screen[Tab]):
     def do_refresh(self, tab: Tab, request: Request) -> None:
         self._read()
 
-    def leave(self, card: Card) -> None:
+    def record_seen(self, card: Card) -> None:
         "A sheet does not record what was only looked at."
 
     def close(self) -> None:

@@ -23,15 +23,15 @@ from ..files import atomic_write, exclusive
 from .learner import Learner
 from .messages import Question, Suggestion, Wishes
 from .orders import Order, OrderName, Pick, first_order
-from .protocol import MAX_NOTE, Card, Request, Screen, Step, Tab
+from .protocol import MAX_NOTE, Card, Request, Screen, Step, Tab, keys_of
 from .rows import SCREEN, StudyRows
 from .running import StudyRun
 from .views import card_view, model_view, order_view, progress_view, reasons_view
 from ..studies.answers import DISAGREEMENT, RANDOM
 from ..studies.coding import draw_more
-from ..studies.codings import BLIND, FOUND, SUGGESTED
+from ..studies.codings import BLIND, SETTLING, SUGGESTED
 from ..studies.editing import change_code, merge_code
-from ..studies.file import StudyFile
+from ..studies.file import StudyFile, in_study_terms
 from ..studies.following import LOST
 from ..studies.predictions import settings_of
 from ..studies.store import FLAG, NOTE, SEEN
@@ -41,24 +41,27 @@ def reason_for(pick: Pick, rows: StudyRows) -> tuple[str, bool]:
     "The reason that a code for this row would have, and whether it may have a suggestion."
     row, reason = pick
     state = rows.state(row)
-    if reason == DISAGREEMENT and state.others:
-        return reason, False
-    if rows.is_drawn[row]:
+    is_for_audit = rows.is_drawn[row] and not (rows.was_seen[row] and state.truth)
+    if is_for_audit and not state.truth:
         return AUDIT, False
-    if reason == DISPUTED and not state.others:
-        return reason, True
-    if state.own:
-        reason = state.reason if state.reason in BLIND else FOUND
-    elif reason in (DISAGREEMENT, DISPUTED):
-        reason = FOUND
-    may_suggest = reason != RANDOM and not state.final
-    return SUGGESTED if reason in BLIND and rows.was_seen[row] else reason, may_suggest
+    if state.reason == DISAGREEMENT or (reason == DISAGREEMENT and state.others):
+        return DISAGREEMENT, False
+    if is_for_audit:
+        return AUDIT, False
+    if reason == DISPUTED and not state.others and not rows.is_drawn[row]:
+        return DISPUTED, True
+
+    reason = state.reason if state.own else reason
+    if reason in SETTLING or (reason in BLIND and rows.was_seen[row]):
+        reason = SUGGESTED
+    return reason, reason != RANDOM and not state.final and not rows.is_drawn[row]
 
 
 def own_code(rows: StudyRows, row: int, reason: str) -> str:
     "The coder's code for the row. A settling favours nobody's, and an audit hides one that was given with help."
     state = rows.state(row)
-    return "" if reason == DISAGREEMENT or (reason == AUDIT and not state.own_blind) else state.own
+    is_unsettled = reason == DISAGREEMENT and state.others
+    return "" if is_unsettled or (reason == AUDIT and not state.own_blind) else state.own
 
 # %% ../../nbs/22_screen/16_study_screen.ipynb #6eb02565
 _LOOK_AHEAD = 30  # rows, in an order that is known in advance
@@ -82,9 +85,10 @@ class StudyScreen(Screen[StudyTab]):
         self.path, self.device = path.absolute(), device
         self.run: StudyRun | None = None
         self.changes = 0  # the serial of the examples
+        self._notices: dict[str, bool] = {}  # of reading, each with whether it has been shown
         self.learner = Learner()
         try:
-            self._take(StudyRows(StudyFile.read(self.path), scheme, coder))
+            self._read(StudyFile.read(self.path), scheme, coder)
         except BaseException:
             self.learner.close()
             raise
@@ -97,12 +101,14 @@ class StudyScreen(Screen[StudyTab]):
             self.run.stop()
         for tab in self.tabs.values():
             if tab.card:
-                self.leave(tab.card)
+                self.record_seen(tab.card)
 
     # Reading the study
 
-    def _take(self, rows: StudyRows) -> None:
-        self.rows = rows
+    def _read(self, file: StudyFile, scheme: str, coder: str) -> None:
+        with collected_notices() as notices:
+            self.rows = rows = StudyRows(file, scheme, coder)
+        self._notices = dict.fromkeys(map(in_study_terms, notices), False) | self._notices
         self.codes, self.descriptions = rows.codes, rows.coding.codebook.descriptions
         self.scheme_serial = next(self._serials)
 
@@ -125,8 +131,8 @@ class StudyScreen(Screen[StudyTab]):
         scheme, coder = file.scheme_called(old.scheme), file.coder_called(old.coder)
         if not scheme or not coder:
             raise InputError(f"{self.path.name} no longer names {old.coder if scheme else old.scheme}. Put that back.")
-        with collected_notices():
-            self._take(StudyRows(file, scheme, coder))
+        self._read(file, scheme, coder)
+        self.rows.was_seen[[row for tab in self.tabs.values() for row in self._find_place(tab, old)]] = True
 
         table, settings = self._for_learner()
         if not table.equals(old_table) or settings != old_settings:
@@ -134,7 +140,6 @@ class StudyScreen(Screen[StudyTab]):
             self.learner = Learner()
             self.learner.start(table, settings)
         self._teach()
-        self.rows.was_seen[[row for tab in self.tabs.values() for row in self._find_place(tab, old)]] = True
 
     def _find_place(self, tab: StudyTab, old: StudyRows) -> list[int]:
         "Move the tab from the `old` reading to this one. Gives the row whose suggestion it is showing, if any."
@@ -192,11 +197,16 @@ class StudyScreen(Screen[StudyTab]):
         if tab.panel != "code" or tab.order.name == "settle":
             self._fix_second_codes()
         self.learner.wish(self._wishes())
+        news = [notice for notice, was_shown in self._notices.items() if not was_shown]
+        tab.notice = " ".join(filter(None, [tab.notice, *news]))
+        self._notices = dict.fromkeys(self._notices, True)
 
     def _fix_second_codes(self) -> None:
         "Once the other coders' codes can be seen or guessed, a code on one of their rows can no longer be undone."
         for tab in self.tabs.values():
-            tab.steps = [step for step in tab.steps if not (step.card and self._is_second_code(step.card))]
+            is_fixed = [bool(step.card and self._is_second_code(step.card)) for step in tab.steps]
+            while any(is_fixed):  # and nor can what came before it
+                del is_fixed[0], tab.steps[0]
 
     def _is_second_code(self, card: Card) -> bool:
         return card.reason in BLIND and bool(self.rows.state(card.row).others)
@@ -226,6 +236,8 @@ class StudyScreen(Screen[StudyTab]):
         reason = SUGGESTED if card.reason in ("", RANDOM) and rows.was_seen[row] else card.reason
         if not label and not state.source.startswith(SCREEN):
             raise InputError("That code was typed in a sheet. Give another, or empty its cell there.")
+        if not label and state.reason in BLIND and rows.was_seen[row]:
+            raise InputError("That code was given blind, and is evidence. You can give the row another.")
         if not label:
             reason = state.reason  # so that it empties the same cell
         if own_code(rows, row, reason) not in ("", card.own, label):
@@ -241,9 +253,14 @@ class StudyScreen(Screen[StudyTab]):
 
         return undo
 
-    def leave(self, card: Card) -> None:
+    def record_seen(self, card: Card) -> None:
         if (card.suggestion or card.reason == DISAGREEMENT) and not self.rows.remark(card.row, SEEN):
             self.rows.add_remark(card.row, SEEN, card.suggestion.label if card.suggestion else "other coders’ codes")
+
+    def do_undo(self, tab: StudyTab, request: Request) -> None:
+        if tab.steps and tab.steps[-1].card:
+            tab.panel = "code"  # so that no row is undone out of sight
+        super().do_undo(tab, request)
 
     def do_note(self, tab: StudyTab, request: Request) -> None:
         if len(request.text) > MAX_NOTE:
@@ -264,7 +281,7 @@ class StudyScreen(Screen[StudyTab]):
         if request.name not in get_args(OrderName):
             raise unknown("order", request.name, get_args(OrderName))
         if tab.card:
-            self.leave(tab.card)
+            self.record_seen(tab.card)
         conversations = list(self.rows.talk.rows.values())
         start = int(conversations[request.amount - 1][0]) if 0 < request.amount <= len(conversations) else None
         if start is None:
@@ -279,7 +296,7 @@ class StudyScreen(Screen[StudyTab]):
     def do_suggestions(self, tab: StudyTab, request: Request) -> None:
         tab.wants_suggestions = request.on
         if tab.card:
-            self.leave(tab.card)
+            self.record_seen(tab.card)
             tab.card = self.again(tab, tab.card)
 
     def do_reasons(self, tab: StudyTab, request: Request) -> None:
@@ -291,7 +308,7 @@ class StudyScreen(Screen[StudyTab]):
     # Changing the scheme
 
     def _edit(self, tab: StudyTab, change: Callable[[StudyFile], None]) -> None:
-        before = self.path.read_bytes()
+        before, keys = self.path.read_bytes(), dict(zip(self.codes, keys_of(self.codes), strict=True))
         change(StudyFile.read(self.path))
         after = self.path.read_bytes()
 
@@ -308,7 +325,8 @@ class StudyScreen(Screen[StudyTab]):
             undo()
             raise
         tab.steps.append(Step(None, undo))
-        tab.notice = f"Saved in {self.path.name}."
+        has_moved = any(keys.get(code, key) != key for code, key in zip(self.codes, keys_of(self.codes), strict=True))
+        tab.notice = f"Saved in {self.path.name}." + (" Some codes have another key now." if has_moved else "")
 
     def do_describe(self, tab: StudyTab, request: Request) -> None:
         "Give the code in `codes`, or a new one, this `name`, the definition in `text`, and these `examples`."

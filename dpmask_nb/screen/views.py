@@ -9,8 +9,10 @@ __all__ = ['TURNS_BEFORE', 'TURNS_AFTER', 'card_view', 'reasons_view', 'order_vi
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..comparisons.audit import AUDIT
+from ..data.labels import code_counts
 from ..data.several import split_codes
 from .advice import Standing, advise, verdict_on
 from .messages import Check, Kappa, Knowledge, Reasons
@@ -63,7 +65,7 @@ def card_view(rows: StudyRows, card: Card) -> dict[str, Any]:
         "reason": card.reason,
         "is_blind": card.reason == AUDIT or (card.reason in BLIND and not rows.was_seen[row]),
         "suggestion": suggestion and {"codes": _codes(rows, suggestion.label), "probability": suggestion.probability},
-        "coders": _each_coder(rows, row) if card.reason == DISAGREEMENT else [],
+        "coders": _each_coder(rows, row) if card.reason == DISAGREEMENT and rows.state(row).others else [],
         "note": rows.remark(row, NOTE),
         "is_flagged": bool(rows.remark(row, FLAG)),
     }
@@ -133,9 +135,11 @@ def progress_view(rows: StudyRows, check: Check | None, changes: int, in_full: b
     if not in_full:
         return totals
     found = check or Check(changes)
+    blind = code_counts(pd.Series(rows.truth[rows.has_truth], dtype="str"), rows.codes)
     return totals | {
         "advice": advise(standing, check)._asdict(),
         "counts": list(standing.counts.values()),
+        "blind_counts": [blind[code] for code in rows.codes],
         "overall": _kappa(found.overall),
         "kappas": [_kappa(found.by_code.get(code)) for code in rows.codes],
         "is_checking": check is None or check.serial != changes,

@@ -15,7 +15,7 @@ import pandas as pd
 from ..data.codebooks import apply_codebook_to_column
 from ..data.labels import code_meaning
 from ..data.scope import as_names
-from ..data.several import codes_in, has_several
+from ..data.several import NO_MOVE, codes_in, has_several
 from ..data.turns import ID_COLUMN, LABEL_BEFORE, REASON
 from ..errors import InputError, listed, log, unknown, warnings_once
 from ..exports.facts import join_facts, read_facts
@@ -218,6 +218,7 @@ class Contents:
         keys = self.file.keys.schemes[scheme]
         if keys.renamed:
             used = [*codes_in(self._decisions_of(scheme)["code"]), *written_codebook(self.file, scheme).codes]
+            used += [NO_MOVE] if keys.blank == "none" else []
             for old in keys.renamed:
                 was_added = last_name(old, keys.renamed) in keys.codes  # and may have been renamed before any use
                 if not was_added and code_key(old) not in map(code_key, [*used, *keys.renamed.values()]):

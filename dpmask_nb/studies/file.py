@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['STUDY_VERSION', 'Names', 'Place', 'Keys', 'ReadKeys', 'CodeKeys', 'SchemeKeys', 'CoderKeys', 'StudyKeys',
-           'in_study_terms', 'StudyFile', 'is_file_name']
+           'parse_text', 'in_study_terms', 'StudyFile', 'is_file_name']
 
 # %% ../../nbs/21_studies/02_file.ipynb #62efd958
 import os
@@ -183,18 +183,22 @@ def _not_yaml(error: MarkedYAMLError, content: str) -> InputError:
     return InputError(f"line {marks[0 if is_unclosed else -1] + 1}: This is not valid YAML. {_USUAL_ADVICE}")
 
 
+def parse_text(content: str) -> tuple[Any, dict[Place, int]]:
+    "What a study file with this `content` says, and the line of each value."
+    lines: dict[Place, int] = {}
+    try:
+        tree = YAML(typ="base", pure=True).compose(content)
+    except MarkedYAMLError as error:
+        raise _not_yaml(error, content) from None
+    return (None if tree is None else _as_typed(tree, (), lines)), lines
+
+
 def _parse(path: Path) -> tuple[Any, dict[Place, int]]:
-    "What the file says, and the line of each value."
     if path.stat().st_size > _MAX_BYTES:
         raise InputError(f"{path} is over the limit of {_MAX_BYTES:,} bytes.")
     content = decode(path.read_bytes(), path, None)
-    lines: dict[Place, int] = {}
     try:
-        try:
-            tree = YAML(typ="base", pure=True).compose(content)
-        except MarkedYAMLError as error:
-            raise _not_yaml(error, content) from None
-        return (None if tree is None else _as_typed(tree, (), lines)), lines
+        return parse_text(content)
     except (InputError, YAMLError, RecursionError) as error:
         raise InputError(f"{path}, {error}") from None
 

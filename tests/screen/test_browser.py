@@ -115,7 +115,13 @@ def test_alone_every_row_is_there_after_a_kill(page, serve, folder):
     assert place(page) == row
     page.keyboard.up("4")
     press(page, "Control+z")
-    given[press(page, "5")] = "other"
+    row = place(page)
+    page.locator("button.code").nth(4).focus()
+    for _ in range(4):
+        page.keyboard.down("Enter")
+        page.wait_for_timeout(300)
+    page.keyboard.up("Enter")
+    given[row.split()[0], int(re.search(r"turn (\d+)", row)[1])] = "other"
 
     process.kill()
     assert_no_key_is_taken(page)

@@ -68,11 +68,11 @@ def test_only_the_rows_that_showed_no_suggestion_are_evidence(open_tab, folder):
     assert len(blind) == 4 and evidence(folder) == blind and len(coded(folder)) == 16
 
 
-@pytest.mark.parametrize("leave", ["skip", "undo", "close"])
+@pytest.mark.parametrize("leave", ["skip", "undo", "close", "ping"])
 def test_a_suggestion_that_was_seen_is_remembered_without_a_code(open_tab, leave):
     tab = open_tab()
     tab.ask("order", name="spoken")
-    assert tab.ask("ping")["card"]["suggestion"]
+    assert tab.ask("refresh")["card"]["suggestion"]
     if leave == "undo":
         tab.code("other")
     tab.screen.close() if leave == "close" else tab.ask(leave)
@@ -95,6 +95,38 @@ def test_an_audit_row_is_blind_in_every_order_and_is_not_learned(open_tab, folde
     assert tab.screen.learner.knowledge.learned_rows == 0
     assert dp.load_study(folder).decisions()["reason"].tolist() == ["audit"] * 4
     assert "Finish the audit: 155" in tab.ask("panel", name="progress")["progress"]["advice"]["text"]
+
+
+def test_a_row_that_is_drawn_after_it_was_coded_with_help(open_tab, folder):
+    ana = open_tab()
+    ana.ask("draw", amount=1)
+    ana.ask("order", name="learn")
+    ana.code("sharing")
+    ana.ask("draw", amount=500)
+    assert ana.ask("undo")["card"]["suggestion"] is None and ana.card["reason"] == "audit"
+
+
+def test_a_coder_who_has_seen_a_settling_cannot_code_its_row_blind(open_tab, folder):
+    edit(folder / "study.yaml", "[Ana, Ben]", "[Ana, Ben, Cy]")
+    open_tab().ask("draw", amount=1)
+    for coder, code in ("Ana", "sharing"), ("Ben", "other"):
+        tab = open_tab(coder)
+        tab.ask("order", name="audit")
+        text = tab.code(code)[1]
+    cy = open_tab("Cy")
+    assert len(cy.ask("order", name="settle")["card"]["coders"]) == 2
+    assert cy.ask("order", name="audit")["card"] is None
+    assert not cy.ask("order", name="search", text=text)["card"]["is_blind"]
+
+
+def test_a_scope_that_is_inferred_is_announced(open_tab, folder):
+    for path in folder.glob("chats/*"):
+        pd.read_csv(path).assign(speaker=["Teacher", "Pupil"] * 20).to_csv(path, index=False)
+    tab = open_tab()
+    tab.ask("order", name="spoken")
+    for _ in range(50):
+        tab.code("sharing") if tab.card["turn"]["speaker"] == "Teacher" else tab.ask("skip")
+    assert "covers only 'Teacher'" in tab.ask("describe", name="joking")["notice"]
 
 
 def test_a_second_coder_is_sent_no_code_and_no_note_until_settling(open_tab):
@@ -130,6 +162,7 @@ def test_nothing_tells_a_second_coder_whether_the_first_agreed(open_tab):
     for _ in range(3):
         ana.code("sharing")
     ben, views = open_tab("Ben"), []
+    ben.ask("describe", name="joking")  # which must not be undone in the place of a later step
     for code in "sharing", "other":
         ben.code(code)
         views.append({part: ben.view[part] for part in ben.view.keys() - {"serial"}})
@@ -148,8 +181,10 @@ def test_settling_changes_the_final_code_and_not_the_agreement(open_tab, folder)
     ben.ask("undo")
     ben.code("regulating")
     ben.ask("order", name="settle")
+    ben.code("other")
+    assert ben.card is None and ben.ask("back")["card"]["turn"]["codes"] == ["other"]
     ben.code("regulating")
-    assert coded(folder) == {row: "regulating"} and ben.card is None
+    assert coded(folder) == evidence(folder) == {row: "regulating"}
     independent = StudyRows(StudyFile.read(folder), "acts", "Ana").coding.independent.dropna()
     assert independent.to_numpy().tolist() == [["sharing", "regulating"]]
 
@@ -162,6 +197,7 @@ def test_a_slip_is_found_and_its_mending_leaves_the_evidence_as_it_was(open_tab,
     tab.ask("order", name="slips")
     tab.ask("ping")
     assert tab.card["turn"]["codes"] == ["other"] and tab.card["suggestion"]["codes"] == ["sharing"]
+    assert "is evidence" in tab.ask("code", codes=[])["notice"]
     slip = tab.code("sharing")
     assert (coded(folder)[slip], evidence(folder)[slip]) == ("sharing", "other")
 
@@ -273,9 +309,14 @@ def test_codes_are_added_renamed_merged_and_keep_their_keys(open_tab, folder):
     assert coded(folder) == {first: "arguing", second: "banter"} and keys(open_tab()) == keys(tab)
     assert tab.screen.learner.learning.examples.descriptions["arguing"].definition == "Disagrees"
     tab.ask("describe", codes=["arguing"], name="negotiating", text="Disagrees")
+    for old, new in ("regulating", "planning"), ("planning", "regulating"):
+        notice = tab.ask("describe", codes=[old], name=new, text="Plans the work", examples=["you check june"])[
+            "notice"
+        ]
+        assert notice == "Saved in study.yaml."
     assert coded(folder)[first] == "negotiating"
 
-    for _ in range(5):
+    for _ in range(7):
         assert tab.ask("undo")["notice"] == "Undone."
     assert [(folder / name).read_bytes() for name in ("codebook.csv", "study.yaml")] == [codebook, study]
 
