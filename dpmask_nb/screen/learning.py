@@ -95,7 +95,7 @@ class Learning:
             is_free, texts = examples.is_free.copy(), self.turns["text"]
             is_free[list(wishes.passed)] = False
             rare = {code: likeliest(head, texts, is_free, code, QUEUE_ROWS).tolist() for code in wishes.rare_codes}
-            self._know(informative=most_informative(head, is_free, QUEUE_ROWS).tolist(), rare=rare)
+            self._know(informative=most_informative(head, self.turns, is_free, QUEUE_ROWS).tolist(), rare=rare)
 
     def _suggest(self, head: Head) -> None:
         chosen = [self.knowledge.informative, *self.knowledge.rare.values()]

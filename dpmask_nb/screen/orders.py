@@ -115,7 +115,7 @@ class Order:
 
 # %% ../../nbs/22_screen/11_orders.ipynb #2a3314ff
 def _free(rows: StudyRows, chosen: list[int]) -> list[int]:
-    return [row for row in chosen if rows.codable[row] and not rows.is_coded[row] and not rows.is_drawn[row]]
+    return [row for row in chosen if rows.may_be_chosen[row] and not rows.is_coded[row]]
 
 
 def _may_be_slip(rows: StudyRows, row: int, predicted: str) -> bool:

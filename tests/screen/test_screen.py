@@ -129,6 +129,14 @@ def test_a_scope_that_is_inferred_is_announced(open_tab, folder):
     assert "covers only 'Teacher'" in tab.ask("describe", name="joking")["notice"]
 
 
+def test_the_blind_rows_are_the_same_whatever_the_model_has_taken(open_tab, folder):
+    tab = open_tab()
+    code_truly(tab, 32)
+    rows = tab.screen.rows
+    assert set(rows.has_truth.nonzero()[0]) == set(rows.shuffled[:8])
+    assert not rows.is_coded[rows.shuffled[8:40]].any()
+
+
 def test_a_second_coder_is_sent_no_code_and_no_note_until_settling(open_tab):
     ana = open_tab()
     ana.ask("order", name="random")
