@@ -1,4 +1,4 @@
-# Every target sets up what it needs in .venv. All that it takes is Python 3.11 or later.
+# Every target but gpu-test sets up what it needs in .venv. All that it takes is Python 3.11 or later.
 PYTHON ?= python3
 export VENV ?= .venv
 export PATH := $(abspath $(VENV))/bin:$(PATH)
@@ -23,9 +23,8 @@ slow-tests: setup
 check-site: check-docs
 	$(BIN)/python -m pytest tests/project/test_site.py
 
-gpu-test: setup  ## The training tests and the experiment notebook, on CUDA
-	$(BIN)/python -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'PyTorch finds no CUDA device.')"
-	DPMASK_TEST_DEVICE=cuda $(BIN)/python -m pytest -m training
+gpu-test:  ## Train and predict on CUDA, with no network. It installs nothing. Rehearse with ARGS="--device cpu"
+	$(PYTHON) dev.py gpu-test $(ARGS)
 
 docs: $(SETUP)  ## Render the site into _docs, and README.md from nbs/index.ipynb
 	@command -v quarto >/dev/null || { echo "The docs need Quarto: https://quarto.org/docs/get-started/"; exit 1; }

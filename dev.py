@@ -230,6 +230,13 @@ def export() -> None:
     run("python", "scripts/reference.py", **FOR_CHECKS)
 
 
+def gpu_test(*arguments: str) -> None:
+    """Train and predict on a GPU, with no network, in under eight minutes. It installs nothing."""
+    # A GPU's machine may be offline, and have its own PyTorch. If there is no .venv, this Python is used as it is.
+    python = shutil.which("python", path=SCRIPTS) or sys.executable
+    sys.exit(subprocess.run([python, ROOT / "scripts" / "gpu_test.py", *arguments]).returncode)
+
+
 FOR_USERS = [demo, install, tagger]
 FOR_DEVELOPERS = [test, test_slow, setup, lint, check_export, notebooks, pytest, lab, export]
 
@@ -239,8 +246,11 @@ def main() -> None:
     commands = parser.add_subparsers(required=True, metavar="task")
     for task in FOR_USERS + FOR_DEVELOPERS:
         commands.add_parser(task.__name__.replace("_", "-"), help=task.__doc__).set_defaults(task=task)
-    task = parser.parse_args().task
+    commands.add_parser("gpu-test", help=gpu_test.__doc__, add_help=False)  # its script reads its arguments
     try:
+        if sys.argv[1:2] == ["gpu-test"]:
+            gpu_test(*sys.argv[2:])
+        task = parser.parse_args().task
         install(dev=task in FOR_DEVELOPERS)
         task()
     except Failure as failure:

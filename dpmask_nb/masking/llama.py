@@ -84,6 +84,7 @@ def weights_gb(config: transformers.PreTrainedConfig, bits: int) -> float:
 
 def _free_gb(device: torch.device) -> float:
     if device.type == "cuda":
+        torch.cuda.empty_cache()  # or what PyTorch has kept from an earlier model would count as taken
         free_bytes, _ = torch.cuda.mem_get_info(device)
         return free_bytes / _GB
     return psutil.virtual_memory().available / _GB

@@ -153,6 +153,18 @@ def test_bitsandbytes_can_neither_import_kernels_nor_ask_for_it(monkeypatch):
     assert not import_module("bitsandbytes.backends.cpu.ops").logger.isEnabledFor(logging.WARNING)
 
 
+def test_memory_that_pytorch_has_kept_from_an_earlier_model_counts_as_free(toy, monkeypatch):
+    """On a simulated GPU. As torch.cuda.empty_cache says, the driver counts that memory as taken until it is called."""
+    free_bytes = [0]
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (free_bytes[-1], 16 * 10**9))
+    monkeypatch.setattr(torch.cuda, "empty_cache", lambda: None)
+    settings = dp.make_model("llama", **toy).settings
+    with pytest.raises(dp.InputError, match="too little memory"):
+        llama.check_memory(settings, torch.device("cuda"))
+    monkeypatch.setattr(torch.cuda, "empty_cache", lambda: free_bytes.append(10**9))
+    llama.check_memory(settings, torch.device("cuda"))
+
+
 def test_too_large_a_backbone_is_refused_before_its_weights_are_read(toy, tmp_path):
     config = json.loads((shutil.copytree(toy["backbone"], tmp_path / "huge") / "config.json").read_text())
     (tmp_path / "huge" / "config.json").write_text(json.dumps(config | {"intermediate_size": 10**10}))
