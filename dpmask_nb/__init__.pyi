@@ -22,6 +22,7 @@ from .data.splits import leave_one_group_out as leave_one_group_out
 from .errors import InputError as InputError
 from .joint.vector_cache import clear_cache as clear_cache
 from .labelling.label import label_files as label_files
+from .models.live import live_session as live_session
 from .models.plugins import add_model as add_model
 from .models.plugins import add_strategy as add_strategy
 from .models.registry import list_models as list_models

@@ -27,6 +27,7 @@ from dpmask_nb.joint.model import JointModel
 from dpmask_nb.labelling import chunks
 from dpmask_nb.masking.explanations import Explanation
 from dpmask_nb.models import registry
+from dpmask_nb.models.live import LiveSession
 from dpmask_nb.reading import reviews
 from dpmask_nb.reading.inspection import Inspection
 from dpmask_nb.reports.run import Report
@@ -137,7 +138,7 @@ TASKS: dict[str, tuple[str, str, list[type]]] = {
     "Running a study": ("guides/study", "init_study load_study write_sample", [Study, Outcome]),
     "Coding on the screen": ("guides/coding", "code coding_widget", []),
     "Reading files": ("guides/files", "read_turns inspect_files load_sample", [Inspection]),
-    "Training a model": ("guides/models", "make_model load_model list_models clear_cache", [Model, Explanation]),
+    "Training a model": ("guides/models", "make_model load_model list_models live_session clear_cache", [Model, Explanation, LiveSession]),
     "Labelling files": ("guides/labelling", "label_files", []),
     "Reviewing codes": ("guides/review", "review apply_review review_widget", []),
     "Judging a model": (
@@ -162,7 +163,7 @@ TASKS: dict[str, tuple[str, str, list[type]]] = {
     "Handling errors": ("guides/files", "InputError", []),
 }
 # A model's other members are for the rest of the package. The default model has all of these.
-MODEL_MEMBERS = "fit predict predict_proba predict_table save explain transitions_ edge_marginals"
+MODEL_MEMBERS = "fit predict predict_proba predict_table score classes_ get_params set_params save explain transitions_ edge_marginals"
 SIGNATURE_WIDTH = 80
 
 
@@ -262,6 +263,8 @@ def returned_entry(kind: type, guide: str) -> Blocks:
     if kind is Model:
         for name in MODEL_MEMBERS.split():
             yield from member_entry("model", name, getattr(JointModel, name), name)
+    if kind is LiveSession:
+        yield from member_entry("session", "add", LiveSession.add, "session-add")
     if kind is Study:
         for name, member in vars(Study).items():
             if not name.startswith("_"):

@@ -31,10 +31,12 @@ def _outcomes(model: Model[Any], turns: pd.DataFrame, baseline: Baseline) -> pd.
     turns = as_turns(turns).reset_index(drop=True)
     if not is_coded(turns).any():
         raise InputError("There are no coded rows to compare on.")
-    theirs = baseline.predict(turns) if isinstance(baseline, Model) else as_labels(pd.Series(list(baseline)))
+    theirs = as_labels(baseline.predict(turns) if isinstance(baseline, Model) else pd.Series(list(baseline)))
     if len(theirs) != len(turns):
         raise InputError(f"There are {len(turns)} rows but {len(theirs)} baseline predictions. Give one for every row.")
-    table = pd.DataFrame({"code": turns["label"], "baseline_code": theirs, "model_code": model.predict(turns)})
+    table = pd.DataFrame(
+        {"code": turns["label"], "baseline_code": theirs, "model_code": as_labels(model.predict(turns))}
+    )
     right = {name: table[f"{name}_code"] == table["code"] for name in ("baseline", "model")}
     return table.assign(**right)[is_coded(turns)]
 

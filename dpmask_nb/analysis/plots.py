@@ -234,6 +234,6 @@ def plot_marginals(model: Model[Any], turns: pd.DataFrame, start: int = 0, count
     if start < 0 or count < 2 or len(turns[rows]) < 2:
         raise InputError(f"The plot needs two rows, but start={start} and count={count}, in {len(turns)} rows.")
     edges = _with_crf(model).edge_marginals(turns)[start : start + count - 1]
-    path = model.predict(turns.assign(codable=True)).iloc[rows]
+    path = model.predict_with_proba(turns.assign(codable=True))[1]["predicted"].iloc[rows]
     true = turns["label"].where(is_coded(turns)).iloc[rows]
     return draw_marginals(edges, model.labels_, path.tolist(), true.tolist(), start)

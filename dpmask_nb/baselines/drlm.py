@@ -56,6 +56,12 @@ class CountingFeaturizer(WordFeaturizer):
         self.common: list[int] = commonest_first[: self.settings.vocabulary].tolist()
         return utterances
 
+    def stored_words(self) -> list[str]:
+        return [
+            "The commonest words of the training text, as numbers in the vocabulary that is saved with them.",
+            *super().stored_words(),
+        ]
+
     def export(self) -> Bundle:
         bundle = super().export()
         bundle.state["common"] = self.common

@@ -114,6 +114,12 @@ class NgramFeaturizer(Featurizer[HmmSettings]):
         starts = range(0, len(utterances), _UTTERANCES_AT_ONCE)
         return torch.cat([self._log_probs(utterances[start : start + _UTTERANCES_AT_ONCE]) for start in starts])
 
+    def stored_words(self) -> list[str]:
+        return [
+            "A hash of every short run of words in the coded rows, with its counts, which can give away sentences.",
+            *super().stored_words(),
+        ]
+
     def export(self) -> Bundle:
         return Bundle({"tallies": list(self.tallies)}, nest(reader=nest(**self.tallies)))
 

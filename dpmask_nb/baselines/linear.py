@@ -119,6 +119,12 @@ class SparseFeaturizer(Featurizer[SparseSettings]):
     def read(self, turns: pd.DataFrame) -> Any:
         return self._tf_idf(self._counts(turns))
 
+    def stored_words(self) -> list[str]:
+        return [
+            "A hash of every word, pair of words and run of letters in the training text, which a word list can undo.",
+            *super().stored_words(),
+        ]
+
     def export(self) -> Bundle:
         tensors = {"reader.kept": torch.cat(self.kept), "reader.rarity": torch.cat(self.idf)}
         return Bundle({"blocks": [len(features) for features in self.kept]}, tensors)

@@ -87,6 +87,10 @@ class SvmModel(SingleStepModel):
     def __init__(self, name: str, settings: SvmSettings) -> None:
         super().__init__(name, settings, SparseFeaturizer, Svm)
 
+    @property
+    def live_context_rows(self) -> int:
+        return 1
+
     def _fit(self, train: pd.DataFrame, val: pd.DataFrame, labels: list[str], checkpoint: Checkpoint) -> pd.DataFrame:
         if not self.has_several_codes:
             return super()._fit(train, val, labels, checkpoint)

@@ -51,7 +51,7 @@ def _own_probabilities(model: Model[Any], turns: pd.DataFrame) -> pd.DataFrame:
             f"The model's codes ({listed(model.labels_)}) are not those of these rows ({listed(codes)}). "
             "Give a model of this scheme, or name one to train."
         )
-    return model.predict_proba(turns)
+    return model.predict_with_proba(turns)[0]
 
 # %% ../../nbs/18_comparisons/09_run.ipynb #f3e016ca
 def as_table(comparison: Comparison) -> pd.DataFrame:

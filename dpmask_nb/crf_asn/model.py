@@ -81,6 +81,12 @@ class WordFeaturizer(Featurizer[WordSettings]):
     def read(self, turns: pd.DataFrame) -> Utterances:
         return Utterances.of(self._words(turns), self.vectors, self.tags)
 
+    def stored_words(self) -> list[str]:
+        rare = (
+            "The vocabulary lists, as plain text, those rarer words of the file of vectors that the training text used."
+        )
+        return [rare, *super().stored_words()] if self.settings.vectors else super().stored_words()
+
     def export(self) -> Bundle:
         state = {"tags": self.tags._asdict(), "tagger_version": self.tagger_version}
         return Bundle(state, documents={"tokenizer": self.vectors.tokenizer.definition})

@@ -40,11 +40,11 @@ class TurnAttentionBias(nn.Module):
         initial_bias = -distances.abs().repeat(2)  # for the same speaker, and then for another
         self.weight = nn.Parameter(initial_bias[:, None].repeat(1, heads))  # (buckets, heads)
 
-    def forward(self, batch: PassageBatch) -> Tensor:
-        query_row = batch.row_index[:, :, None]  # (batch, queries, 1)
+    def forward(self, batch: PassageBatch, first_query: int = 0) -> Tensor:
+        query_row = batch.row_index[:, first_query:, None]  # (batch, queries, 1)
         key_row = batch.row_index[:, None, :]  # (batch, 1, keys)
         distance = (key_row - query_row).clamp(-MAX_DISTANCE, MAX_DISTANCE)  # (batch, queries, keys)
-        other_speaker = batch.speakers[:, :, None] != batch.speakers[:, None, :]
+        other_speaker = batch.speakers[:, first_query:, None] != batch.speakers[:, None, :]
 
         bucket = MAX_DISTANCE + distance + _DISTANCES * other_speaker
         outside_rows = (query_row < 0) | (key_row < 0)
@@ -53,7 +53,7 @@ class TurnAttentionBias(nn.Module):
 
         is_masked = key_row == PADDING
         if not self.look_ahead:
-            is_masked = is_masked | _is_later(batch.row_index)
+            is_masked = is_masked | _is_later(batch.row_index)[:, first_query:]
         return bias.masked_fill(is_masked[..., None], MASKED_SCORE).permute(0, 3, 1, 2)
 
 # %% ../../nbs/07_joint/06_attention.ipynb #3bb05be7

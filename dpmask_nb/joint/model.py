@@ -52,6 +52,7 @@ from dpmask_nb.joint.settings import (
     needs_masker,
     training_rows,
 )
+from .speaker_crf import set_scores
 from dpmask_nb.joint.starting import (
     copy_shared_layers,
     dialogue_weights_for,
@@ -289,6 +290,17 @@ class PassageModel(ExplainableModel[E]):
 
     def _predict_sets(self, turns: pd.DataFrame) -> SetPrediction:
         return self.code_sets_.predict(self.set_scores(turns)[torch.tensor(is_codable(turns))])
+
+    @property
+    def streams_passages(self) -> bool:
+        return not self.settings.look_ahead
+
+    def calibrated(self, emissions: torch.Tensor, marginals: torch.Tensor) -> SetPrediction:
+        "What it says of rows that have these `emissions` and these `marginals` of the CRF, each as (rows, codes)."
+        if self.has_several_codes:
+            return self.code_sets_.predict(set_scores(emissions, marginals))
+        probabilities = self.calibration_(marginals.numpy())
+        return SetPrediction.of_one(probabilities, probabilities.argmax(axis=1))
 
     def can_read(self, turns: pd.DataFrame) -> BoolArray:
         self.check_fitted()
@@ -586,7 +598,7 @@ class JointModel(PassageModel[JointSettings]):
         settings = self.settings
         if not settings.start_from or self._load is None:
             return None
-        return self._load(settings.start_from, device=device or settings.device, progress=settings.progress)
+        return self._load(Path(settings.start_from), device=device or settings.device, progress=settings.progress)
 
     def _first_encoder(self, source: Model[Any] | None, train: pd.DataFrame) -> Encoder:
         "The source's encoder if it has one, and otherwise the backbone."

@@ -91,6 +91,16 @@ class EncoderSettings(CodebookSettings):
         implied = {"backbone": backbone, "pick_backbone": not is_named}
         return implied | values
 
+    @classmethod
+    def changed(cls, values: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+        "A new preset brings its own backbone, and naming either ends the picking."
+        kept = dict(values)
+        if "preset" in changes and values.get("backbone") in PRESETS.values():
+            del kept["backbone"]
+        if "preset" in changes or "backbone" in changes:
+            kept.pop("pick_backbone", None)
+        return kept | changes
+
     @property
     def picks_backbone(self) -> bool:
         "Whether training chooses between the standard and the multilingual preset."

@@ -92,7 +92,7 @@ def _shown(turns: pd.DataFrame, lead: IntArray, own: IntArray) -> pd.DataFrame:
 
 
 def _predict_chunk(model: "Model[Any]", rows: pd.DataFrame, progress: bool) -> ChunkResult:
-    table = model.predict_table(rows, progress=progress, prepared=True)[rows["codable"]]
+    table = model.predict_with_proba(rows, progress=progress, prepared=True)[1][rows["codable"]]
     codes = pd.Index(model.labels_)
     predicted: list[Any] = codes.get_indexer(pd.Index(table["predicted"])).tolist()
     if model.has_several_codes:

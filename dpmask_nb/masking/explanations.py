@@ -71,13 +71,13 @@ class Explanation:
         )
 
     def __repr__(self) -> str:
-        width = max(map(len, self.table["predicted"]), default=0)
-        rows = zip(self.table["predicted"], self.table["probability"], self.table["text"], strict=True)
+        width = max(map(len, self.table["predicted"].map(str)), default=0)
+        rows = zip(self.table["predicted"].map(str), self.table["probability"], self.table["text"], strict=True)
         return "\n".join(f"{code:<{width}}  {probability:.2f}  {text}" for code, probability, text in rows)
 
     def _repr_html_(self) -> str:
         lines = [_html_row("<b>Context</b>", "<b>Utterance</b>", "<b>Predicted</b>", "<b>Probability</b>")]
-        rows = zip(self._rows, self.table["predicted"], self.table["probability"], strict=True)
+        rows = zip(self._rows, self.table["predicted"].map(str), self.table["probability"], strict=True)
         for (window, mask), code, probability in rows:
             *context, target = _marked_up(window, mask, plain=_as_html, masked=_highlighted)
             faded = f'<span style="opacity: 0.7">{"<br>".join(context)}</span>'

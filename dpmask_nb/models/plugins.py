@@ -13,6 +13,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,18 @@ class _OwnMasker(Masker):
         return found
 
 
+class _OwnMasking(NoMasking):
+    def __init__(self, *arguments: Any, own: Strategy) -> None:
+        super().__init__(*arguments)
+        self.masker = _OwnMasker(own(self.train.windows, self.train.labels, self.settings))
+
+
+def _with_strategy(name: str, settings: Settings, *, own: Strategy, like: str) -> Model[Any]:
+    model = BUILT_IN[like].build(name, settings, strategy=partial(_OwnMasking, own=own))
+    model.opens_as = like
+    return model
+
+
 def _add(name: str, named: ModelSpec) -> None:
     if name in ("default", *BUILT_IN) or not re.fullmatch(r"\w[\w.-]*", name):
         raise InputError(f"{name!r} cannot name a new model. Use letters, digits and dashes, and no built-in name.")
@@ -71,16 +84,7 @@ def add_strategy(name: str, strategy: Strategy, like: str = "ft5") -> None:
     if like not in (unmasked := [n for n in BUILT_IN if getattr(describe_model(n, {}), "strategy", None) is NoMasking]):
         raise unknown("unmasked model", like, unmasked)
 
-    class Own(NoMasking):
-        def __init__(self, *arguments: Any) -> None:
-            super().__init__(*arguments)
-            self.masker = _OwnMasker(strategy(self.train.windows, self.train.labels, self.settings))
-
-    def build(name: str, settings: Settings) -> Model[Any]:
-        model = BUILT_IN[like].build(name, settings, strategy=Own)
-        model.opens_as = like
-        return model
-
+    build = partial(_with_strategy, own=strategy, like=like)
     _add(name, replace(BUILT_IN[like], build=build, uses=RandomMasking.uses))
 
 # %% ../../nbs/12_models/02_plugins.ipynb #0f093736
@@ -150,7 +154,7 @@ def add_model(name: str, make: Callable[..., Any], *, uses_definitions: bool = F
     """
     kind = _OwnCodebookSettings if uses_definitions else _OwnSettings
     keywords = tuple(inspect.signature(make).parameters)
-    _add(name, ModelSpec(lambda name, settings: OwnModel(name, settings, make), kind, keywords=keywords))
+    _add(name, ModelSpec(partial(OwnModel, make=make), kind, keywords=keywords))
 
 # %% ../../nbs/12_models/02_plugins.ipynb #64bf1edd
 def load_plugin(path: PathLike) -> None:

@@ -37,6 +37,7 @@ from ..reading.codebooks import read_codebook
 from ..reading.folders import find_files
 from ..sequence.model import Build, ConversationModel, Featurizer, SingleStepModel
 from ..training.devices import pick_device
+from ..training.hub import model_folder
 from ..training.migration import migrate
 from ..training.model import DEFAULT, Model
 from ..training.settings import CodebookSettings, Settings
@@ -72,10 +73,12 @@ def with_masking_variants(
     return {name: ModelSpec(partial(build, strategy=s), settings, uses=s.uses) for name, s in strategies.items()}
 
 
+def _joint(name: str, settings: JointSettings) -> JointModel:
+    return JointModel(name, settings, load_model)
+
+
 BUILT_IN = {
-    DEFAULT: ModelSpec(
-        lambda name, settings: JointModel(name, settings, load_model), JointSettings, uses=("mask_rate",)
-    ),
+    DEFAULT: ModelSpec(_joint, JointSettings, uses=("mask_rate",)),
     "instant": ModelSpec(InstantModel, EncoderSettings, uses=("mask_rate",)),
     **with_masking_variants("ft5", flan_model, FlanSettings),
     "crf-asn": _conversation(WordFeaturizer, crf_asn, CrfAsnSettings),
@@ -135,11 +138,22 @@ def _codebook_setting(codebook: object) -> dict[str, Any] | None:
 def describe_model(name: str, settings: dict[str, Any]) -> Model[Any]:
     "An untrained model, whether or not this machine has the device that it asks for."
     found, spec = find_model(name)
+    return _describe(spec, found, settings)
+
+
+def _build(spec: ModelSpec, name: str, settings: dict[str, Any]) -> Model[Any]:
+    model = _describe(spec, name, settings)
+    pick_device(model.settings.device)
+    return model
+
+
+def _describe(spec: ModelSpec, name: str, settings: dict[str, Any]) -> Model[Any]:
     codebook = settings.get("codebook")
     if issubclass(spec.settings, CodebookSettings) and "codebook" in settings:
         settings = settings | {"codebook": _codebook_setting(codebook)}
-    model = spec.build(found, spec.settings.checked(spec.defaults | settings))
-    model.factory = build_model
+    model = spec.build(name, spec.settings.checked(spec.defaults | settings))
+    model.factory = partial(_build, spec)  # which works in a process where the user's models have no names
+    model.given_settings = dict(settings)
     if model.uses_definitions and codebook and isinstance(codebook, str | os.PathLike):  # its examples may quote talk
         model.private_codebook = private_among(find_files(codebook, quiet=True))
     return model
@@ -154,9 +168,8 @@ def settings_used(name: str) -> list[str]:
 
 def build_model(name: str, settings: dict[str, Any]) -> Model[Any]:
     "`make_model`, for settings that arrive as data."
-    model = describe_model(name, settings)
-    pick_device(model.settings.device)
-    return model
+    found, spec = find_model(name)
+    return _build(spec, found, settings)
 
 
 def make_model(name: str = "default", **settings: Any) -> Model[Any]:
@@ -175,21 +188,28 @@ def make_model(name: str = "default", **settings: Any) -> Model[Any]:
 
 # %% ../../nbs/12_models/01_registry.ipynb #ed706da9
 def load_model(
-    folder: PathLike, *, device: str = "auto", progress: bool = True, backbone: PathLike | None = None
+    folder: PathLike,
+    *,
+    device: str = "auto",
+    progress: bool = True,
+    backbone: PathLike | None = None,
+    revision: str | None = None,
 ) -> Model[Any]:
     """Open a saved model. No code in its folder is ever run.
 
     Args:
-        folder: Where `save` or `dpmask train` stored it, in this release or an earlier one.
+        folder: Where `save` or `dpmask train` stored it, in this release or an earlier one. Or its id on the
+            Hugging Face hub, as the string `"owner/name"`, if no folder has that name.
         device: Where it predicts: auto, cpu, mps, cuda or cuda:N.
         progress: Whether to show progress on standard error.
         backbone: For a Llama only, whose save holds just an adapter: the folder of its backbone, if that has moved.
+        revision: For a model on the hub, a branch, tag or commit in place of the latest.
 
     Returns:
         The trained model.
     """
     pick_device(device)
-    bundle = read_bundle(folder, "model")
+    bundle = read_bundle(model_folder(folder, revision), "model")
     here: dict[str, Any] = {"device": device, "progress": progress}  # the settings that belong to this machine
     if backbone is not None:
         if "backbone_checksum" not in bundle.state:
@@ -198,7 +218,9 @@ def load_model(
     try:
         bundle = migrate(bundle)
         model = build_model(bundle.state.get("opens_as", bundle.state["name"]), bundle.state["settings"] | here)
-        model.name = bundle.state["name"]
+        if model.name != bundle.state["name"]:  # only the user's own strategy can train it again
+            model.name = bundle.state["name"]
+            model.factory = build_model
         model.load_bundle(bundle)
     except Unavailable:
         raise

@@ -69,6 +69,12 @@ class Featurizer(ABC, Generic[S]):
         "Each row's text, for features that need spaces between words."
         return [spaced(text) if self.scripts else text for text in turns["text"]]
 
+    def stored_words(self) -> list[str]:
+        "Sentences on which words of the training text `export` holds."
+        if self.scripts and self.scripts.other_words:
+            return ["A short hash of each word in a script that was rare in training, which a word list can undo."]
+        return []
+
     def export(self) -> Bundle:
         "What it learned. The names of its tensors begin with `reader.`."
         return Bundle({})
@@ -308,6 +314,9 @@ class ConversationModel(Model[Any]):
         return marginals[0].cpu().numpy()
 
     # Storing
+
+    def stored_words(self) -> list[str]:
+        return [*self.featurizer_.stored_words(), *super().stored_words()]
 
     def _export(self) -> Bundle:
         bundle = self.featurizer_.export()

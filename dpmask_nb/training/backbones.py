@@ -80,14 +80,18 @@ class Encoder(nn.Module):
     def forward(self, batch: Batch) -> torch.Tensor:
         return self.states(batch.ids, batch.attention_mask.long())
 
+    def embeddings(self, ids: torch.Tensor) -> torch.Tensor:
+        "The embeddings of these tokens, of which the negative ones are our own special tokens."
+        is_special = ids[..., None] < 0  # (batch, tokens, 1)
+        word_embeddings = self.transformer.get_input_embeddings()(ids.clamp(min=0))  # (batch, tokens, width)
+        special_embeddings = F.embedding((MASK_TOKEN - ids).clamp(min=0), self.marks)  # (batch, tokens, width)
+        return torch.where(is_special, special_embeddings, word_embeddings)
+
     def states(
         self, ids: torch.Tensor, attention_mask: AttentionMask, added: torch.Tensor | None = None
     ) -> torch.Tensor:
         "The states of these tokens, under the transformer's own kind of mask, with `added` on their embeddings."
-        is_special = ids[..., None] < 0  # (batch, tokens, 1)
-        word_embeddings = self.transformer.get_input_embeddings()(ids.clamp(min=0))  # (batch, tokens, width)
-        special_embeddings = F.embedding((MASK_TOKEN - ids).clamp(min=0), self.marks)  # (batch, tokens, width)
-        embeddings = torch.where(is_special, special_embeddings, word_embeddings)
+        embeddings = self.embeddings(ids)
         if added is not None:
             embeddings = embeddings + added
         output = self.reader(inputs_embeds=embeddings, attention_mask=attention_mask)

@@ -34,7 +34,7 @@ def _migrate_model_state(stored: Values) -> Values:
     options = stored.get("options", {})
     named = {"only": options.get("only_speakers", ()), "but": options.get("except_speakers", ())}
     state = {"scope": named, "reviewed": [], "knows_speakers": False, "descriptions": {}, "unchecked": False}
-    state |= {"several_codes": False} | stored
+    state |= {"several_codes": False, "label_type": "text", "fitted_with_y": False} | stored
     return state | {"settings": _migrate_settings(stored["name"], stored["settings"])}
 
 # %% ../../nbs/02_training/04_migration.ipynb #8704bd6f

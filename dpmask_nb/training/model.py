@@ -14,13 +14,27 @@ from collections.abc import Callable, Collection, Sequence
 from copy import copy
 from dataclasses import asdict
 from itertools import compress, pairwise
-from typing import Any, Generic, NamedTuple, Self
+from typing import Any, Generic, NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
 import torch
+from numpy.typing import NDArray
 
 from .. import __version__
+from dpmask_nb.data.arrays import (
+    Column,
+    LabelType,
+    Probabilities,
+    Rows,
+    as_codes,
+    is_of_type,
+    label_type_of,
+    labels_of,
+    turns_of,
+    typed,
+    with_labels,
+)
 from ..data.codebooks import CodebookContents, as_read_with, recorded_codebook
 from ..data.context import Window
 from ..data.definitions import Descriptions, as_description, as_plain
@@ -45,9 +59,10 @@ from ..spelling import code_key
 from .checkpoints import Checkpoint
 from .devices import Runtime
 from .lineage import check_lineage, marks_of
+from .metrics import scored_pairs, scores_of
 from .migration import former_fits
 from .settings import S, fingerprint, rows_as_bytes
-from .storage import Bundle, check_destination, write_bundle
+from .storage import Bundle, card_text, check_destination, write_bundle, write_card
 from .timing import FitEstimate, Trial, estimate_by_rounds, estimate_in_one_step
 
 # %% ../../nbs/02_training/13_model.ipynb #0f53b7aa
@@ -106,6 +121,29 @@ def _with_validation(train: pd.DataFrame, val: pd.DataFrame | None, seed: int) -
     log.warning("Each code has only one example, so none can be held out. Validation scores are on the training rows.")
     return train, train
 
+# %% ../../nbs/02_training/13_model.ipynb #c5ee4f4c
+def _labels_and_validation(
+    second: Column | pd.DataFrame | None, val: pd.DataFrame | None
+) -> tuple[Column | pd.DataFrame | None, pd.DataFrame | None]:
+    "The `y` and the `val` of a call to `fit`."
+    if not isinstance(second, pd.DataFrame) or (second.shape[1] == 1 and "text" not in second):
+        return second, val
+    if val is not None:
+        raise InputError("There are two tables to validate on. Give one, or one label for each row and then val=.")
+    return None, second
+
+
+def _type_of_codes(given: pd.Series | None, codes: list[str], is_y: bool) -> LabelType:
+    "The type of the `given` labels, unless a codebook has brought `codes` that do not have it."
+    label_type = "text" if given is None else label_type_of(given)
+    others = [code for code in codes if not is_of_type(code, label_type)]
+    if others and is_y:
+        raise InputError(
+            f"The labels are of type {label_type}, but the codebook has the code {others[0]!r}. "
+            "Give the labels as the codebook spells them."
+        )
+    return "text" if others else label_type
+
 # %% ../../nbs/02_training/13_model.ipynb #1c72c33e
 DEFAULT = "joint"  # the name under which the default model is stored
 UNCHECKED_NOTICE = (
@@ -121,6 +159,12 @@ class SetPrediction(NamedTuple):
     chosen: BoolArray  # (rows, codes)
     probability: FloatArray  # (rows,): that it has exactly the chosen ones
 
+    @classmethod
+    def of_one(cls, probabilities: FloatArray, numbers: IntArray) -> "SetPrediction":
+        "The prediction that gives each row one code, by its number."
+        chosen = np.arange(probabilities.shape[1]) == numbers[:, None]  # (rows, codes)
+        return cls(probabilities, chosen, probabilities[chosen])
+
 
 def labels_of_sets(chosen: BoolArray, codes: Sequence[str]) -> list[str]:
     "For each row of `chosen`, which is (rows, codes), the label that joins its codes."
@@ -132,13 +176,17 @@ def display_name(name: str) -> str:
     return "default" if name == DEFAULT else name
 
 
+class _NotFitted(InputError, AttributeError):
+    "So that `hasattr(model, 'classes_')` has an answer."
+
+
 class Model(ABC, Generic[S]):
-    """Learns a coding scheme from one turn table, and codes others.
+    """Learns a coding scheme from one turn table, and codes others. It is a scikit-learn classifier.
 
     Attributes:
         name: The named model that it is. The default's is the name that it keeps in later releases.
         settings: Its settings, as attributes.
-        labels_: Once it is trained, the codes that it learned, sorted.
+        labels_: Once it is trained, the codes that it learned, as text and sorted.
         history_: Once it is trained, a row of scores for each round of training.
         descriptions: Once it is trained, the definition and examples of each code that has any in its codebook.
         is_unchecked: Whether it was trained with no coded rows, from a codebook alone.
@@ -156,6 +204,11 @@ class Model(ABC, Generic[S]):
     def __init__(self, name: str, settings: S) -> None:
         self.name = name
         self.settings = settings
+        self.given_settings: dict[str, Any] = {}  # what the factory made it from. The registry sets it
+        self._params = settings  # as they were set: a fit may pick a backbone, and `set_params` waits for the next fit
+        self._has_new_params = False
+        self.label_type: LabelType = "text"
+        self._fitted_with_y = False
         self.opens_as = name  # a model with a strategy of the user's is loaded as the one that it is like
         self.read_options = ReadOptions()  # how its files were read
         self.scope = Scope()  # whom its scheme covers
@@ -193,9 +246,10 @@ class Model(ABC, Generic[S]):
 
     def fit(
         self,
-        train: pd.DataFrame,
-        val: pd.DataFrame | None = None,
+        train: Rows,
+        y: Column | pd.DataFrame | None = None,
         *,
+        val: pd.DataFrame | None = None,
         checkpoint: PathLike | None = None,
         save_to: PathLike | None = None,
         on_fitted: Callable[[Self], object] | None = None,
@@ -204,7 +258,9 @@ class Model(ABC, Generic[S]):
 
         Args:
             train: A turn table. Its uncoded rows give context. With a codebook, `default` and `instant` need no coded
-                ones.
+                ones. With `y`, it may be a list of strings, each of which stands alone.
+            y: A label for each row, in order, and None for an uncoded row. Any codes in `train` are then not read.
+                A turn table in this place is `val`, as in `fit(train, val)`.
             val: The turn table on which each round is scored. Without one, some of `train` is held out.
             checkpoint: A folder for the last finished round, from which the same call resumes after an interruption.
             save_to: A folder to `save` the trained model in. If that would be refused, it is refused before training.
@@ -213,7 +269,20 @@ class Model(ABC, Generic[S]):
         Returns:
             The model itself.
         """
-        train = self.with_codebook(train)
+        if self._has_new_params:
+            refitted = self.__sklearn_clone__()
+            refitted.fit(train, y, val=val, checkpoint=checkpoint, save_to=save_to, on_fitted=on_fitted)
+            return self._become(refitted)
+
+        y, val = _labels_and_validation(y, val)
+        rows = turns_of(train)
+        given_labels = train.get("label") if isinstance(train, pd.DataFrame) else None
+        if y is not None:
+            given_labels = labels_of(y, len(rows))
+            rows = with_labels(rows, given_labels)
+        elif not isinstance(train, pd.DataFrame) and not self.uses_definitions:
+            raise InputError("A list of strings has no codes. Give them too, as in fit(texts, labels).")
+        train = self.with_codebook(rows)
         val = None if val is None else self.with_codebook(val)
         self._sources = (*sources_of(train, val), *self.private_codebook)
         scope = scope_of(train)
@@ -224,6 +293,7 @@ class Model(ABC, Generic[S]):
         train = train.assign(label=in_order(train["label"], whole))
         codebook = self._codebook_for(train)
         labels = codes_to_learn(train, codebook if self.uses_definitions else None)
+        label_type = _type_of_codes(given_labels, labels, is_y=y is not None)
         self.has_several_codes = has_several(train["label"][is_coded(train)], whole)
         self.descriptions = codebook.descriptions
         self.is_unchecked = not is_coded(train).any()
@@ -245,6 +315,8 @@ class Model(ABC, Generic[S]):
         if undivided is not None:
             self._refit(undivided, labels)
         self.labels_ = labels
+        self.label_type = label_type
+        self._fitted_with_y = y is not None
         self._knows_speakers = train["speaker"].nunique() > 1
         self.seen = seen | self.inherited
         if self.is_unchecked:
@@ -336,37 +408,132 @@ class Model(ABC, Generic[S]):
         per_predicted_row = (time.perf_counter() - fitted) / rows
         return Trial(rows, fitted - start, float(model.history_["seconds"].iloc[0]), per_predicted_row)
 
+    # As scikit-learn's estimator
+
+    _estimator_type = "classifier"  # for releases before 1.6, which have no tags
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags  # a second to import
+
+        return Tags(
+            estimator_type="classifier",
+            target_tags=TargetTags(required=False),
+            classifier_tags=ClassifierTags(),
+            input_tags=InputTags(one_d_array=True, string=True, allow_nan=True),
+        )
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self.is_fitted
+
+    def __sklearn_clone__(self) -> Self:
+        return self._remade({})
+
+    def _remade(self, changes: dict[str, Any]) -> Self:
+        "An untrained model, made as this one was but for the `changes`."
+        remade = self.factory(self.name, self.settings.changed(self.given_settings, changes))
+        if "codebook" not in changes:
+            remade.descriptions = remade._cloned_descriptions = self._cloned_descriptions
+            remade.private_codebook = self.private_codebook
+        return cast(Self, remade)
+
+    def _become(self, other: "Model[Any]") -> Self:
+        self.__class__ = type(other)  # type: ignore[assignment]  # a setting may decide the class, as for crf
+        self.__dict__ = dict(vars(other))
+        return self
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """List the settings, as scikit-learn asks for them.
+
+        Args:
+            deep: Makes no difference, since no setting is an estimator.
+
+        Returns:
+            Each setting by its name, as it was set. What a fit then picked is in `settings`.
+        """
+        return dict(self._params)
+
+    def set_params(self, **params: Any) -> Self:
+        """Change settings. A trained model predicts and saves as before, until it is fitted again.
+
+        Args:
+            **params: New values, which are checked as `make_model` checks them.
+
+        Returns:
+            The model itself.
+        """
+        # NumPy's numbers come from a search's grid
+        remade = self._remade({name: v.item() if isinstance(v, np.generic) else v for name, v in params.items()})
+        if not self.is_fitted:
+            return self._become(remade)
+        self.given_settings = remade.given_settings
+        self._params = remade._params
+        self._cloned_descriptions = remade._cloned_descriptions
+        self.private_codebook = remade.private_codebook
+        self._has_new_params = True
+        return self
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """The codes, in the type that the labels had and in the order of the columns of `predict_proba`.
+
+        They are sorted as scikit-learn sorts them, so the number 2 comes before 10.
+        """
+        self.check_fitted(_NotFitted)
+        return np.sort(typed(pd.Series(self.labels_), self.label_type).to_numpy())
+
+    def score(self, turns: Rows, y: Column | None = None) -> float:
+        """Find the share of rows that it codes right, among those that have both a label and a prediction.
+
+        Args:
+            turns: A turn table, or a list of strings.
+            y: A label for each row. Without it, they are the table's own.
+
+        Returns:
+            The `accuracy` of `evaluate`.
+        """
+        turns = turns_of(turns)
+        labels = turns["label"] if y is None else as_codes(labels_of(y, len(turns)))
+        labels = self.with_codebook(with_labels(turns, labels))["label"]
+        predicted = self.predict_with_proba(turns)[1]["predicted"]
+        return scores_of(*scored_pairs(labels, predicted, known=self.labels_), self.labels_)["accuracy"]
+
     # Predicting
 
-    def predict(self, turns: pd.DataFrame) -> pd.Series:
+    def predict(self, turns: Rows) -> pd.Series:
         """Code each row.
 
         Args:
-            turns: A turn table. Any codes that it has are not read.
+            turns: A turn table, or a list of strings that each stand alone. Any codes that it has are not read.
 
         Returns:
             A code for each row, in order. It is missing where the scheme does not cover the row. If the model
-            `has_several_codes`, it is one or more codes, sorted and joined by `"; "`.
+            `has_several_codes`, it is one or more codes, sorted and joined by `"; "`. Labels that were whole
+            numbers or booleans come back so.
         """
         return self.predict_table(turns)["predicted"]
 
-    def predict_proba(self, turns: pd.DataFrame) -> pd.DataFrame:
+    def predict_proba(self, turns: Rows) -> pd.DataFrame:
         """Give each row a probability for each code.
 
         Args:
-            turns: A turn table. Any codes that it has are not read.
+            turns: A turn table, or a list of strings that each stand alone. Any codes that it has are not read.
 
         Returns:
-            A row for each row of `turns`, and a column for each code. If the model `has_several_codes`, each is the
-            probability that the row has that code, and a row may sum to more than 1.
+            A row for each row of `turns`, and a column for each of `classes_`. If the model `has_several_codes`, each
+            is the probability that the row has that code, and a row may sum to more than 1. After `fit(X, y)`, it can
+            also be indexed as an array, as in `[:, 1]`.
         """
-        return self.predict_with_proba(turns)[0]
+        probabilities = self.predict_with_proba(turns)[0]
+        if self.label_type != "text":
+            probabilities.columns = pd.Index(typed(pd.Series(self.labels_), self.label_type))
+            probabilities = probabilities.sort_index(axis="columns")
+        return Probabilities(probabilities) if self._fitted_with_y else probabilities
 
-    def predict_table(self, turns: pd.DataFrame, *, progress: bool = True, prepared: bool = False) -> pd.DataFrame:
+    def predict_table(self, turns: Rows, *, progress: bool = True, prepared: bool = False) -> pd.DataFrame:
         """Code each row, and say how sure the model is.
 
         Args:
-            turns: A turn table. Any codes that it has are not read.
+            turns: A turn table, or a list of strings that each stand alone. Any codes that it has are not read.
             progress: False hides the progress bar, whatever the settings.
             prepared: Whether `turns` is all or part of what `prepare` gave, so that its checks need not be repeated.
 
@@ -374,13 +541,17 @@ class Model(ABC, Generic[S]):
             For each row, the `predicted` code, its `probability`, and the `runner_up`. With several codes,
             `probability` is that of exactly those codes, and `runner_up` is the likeliest other, if there is one.
         """
-        self.check_fitted()
-        model = self if progress else self._quiet()
-        return model.predict_with_proba(turns, prepared=prepared)[1]
+        table = self.predict_with_proba(turns, progress=progress, prepared=prepared)[1]
+        return table.assign(**{name: typed(table[name], self.label_type) for name in ("predicted", "runner_up")})
 
-    def predict_with_proba(self, turns: pd.DataFrame, *, prepared: bool = False) -> tuple[pd.DataFrame, pd.DataFrame]:
-        "What `predict_proba` and `predict_table` give, from one pass over the rows."
-        turns = without_labels(turns) if prepared else self.prepare(turns)
+    def predict_with_proba(
+        self, turns: Rows, *, progress: bool = True, prepared: bool = False
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
+        "What `predict_proba` and `predict_table` give, from one pass over the rows, with the codes as in `labels_`."
+        self.check_fitted()
+        if not progress:
+            return self._quiet().predict_with_proba(turns, prepared=prepared)
+        turns = without_labels(cast(pd.DataFrame, turns)) if prepared else self.prepare(turns)
         codable = is_codable(turns)
         probabilities = np.full((len(turns), len(self.labels_)), np.nan)  # (rows, codes)
         is_chosen = np.zeros(probabilities.shape, dtype=bool)  # which Viterbi may make another than the likeliest
@@ -399,9 +570,7 @@ class Model(ABC, Generic[S]):
         return pd.DataFrame(probabilities, turns.index, self.labels_), pd.DataFrame(columns, turns.index)
 
     def _predict_sets_of_one(self, turns: pd.DataFrame) -> SetPrediction:
-        probabilities, numbers = self._predict(turns)
-        chosen = np.arange(len(self.labels_)) == numbers[:, None]  # (rows, codes)
-        return SetPrediction(probabilities, chosen, probabilities[chosen])
+        return SetPrediction.of_one(*self._predict(turns))
 
     def _quiet(self) -> Self:
         "A shallow copy that shows no progress."
@@ -409,10 +578,10 @@ class Model(ABC, Generic[S]):
         quiet.settings = self.settings.model_copy(update={"progress": False})
         return quiet
 
-    def prepare(self, turns: pd.DataFrame) -> pd.DataFrame:
+    def prepare(self, turns: Rows) -> pd.DataFrame:
         "`turns` as the model sees them: with no labels, and codable only where it covers and can read the row."
         self.check_fitted()
-        turns = without_labels(as_turns(turns))
+        turns = without_labels(turns_of(turns))
         covered = self.covers(turns)
         unreadable = covered & ~self.can_read(turns)
         if unreadable.any():
@@ -435,6 +604,16 @@ class Model(ABC, Generic[S]):
     def context_rows(self) -> int | None:
         "How many earlier rows can bear on a prediction, or None if the whole dialogue can."
         return None
+
+    @property
+    def live_context_rows(self) -> int | None:
+        "How many earlier rows a live session must keep, or None if no window of them decides a row's code."
+        return self.context_rows
+
+    @property
+    def streams_passages(self) -> bool:
+        "Whether it reads passages, and never a later row."
+        return False
 
     def has_seen(self, turns: pd.DataFrame) -> BoolArray:
         "For each row, whether it is on record that the model trained or stopped on its dialogue."
@@ -469,7 +648,7 @@ class Model(ABC, Generic[S]):
     # Storing
 
     def save(self, folder: PathLike) -> None:
-        """Store the model, complete, for `load_model`.
+        """Store the model, complete, for `load_model`, with a model card in `README.md`.
 
         Args:
             folder: A new or empty folder, or one that holds an earlier model of the same scheme and talk.
@@ -489,6 +668,8 @@ class Model(ABC, Generic[S]):
             "descriptions": as_plain(self.descriptions),
             "unchecked": self.is_unchecked,
             "several_codes": self.has_several_codes,
+            "label_type": self.label_type,
+            "fitted_with_y": self._fitted_with_y,
         }
         if self.opens_as != self.name:
             bundle.state["opens_as"] = self.opens_as
@@ -499,6 +680,14 @@ class Model(ABC, Generic[S]):
             check_destination(folder, "model")
             check_lineage(folder, bundle.state, self.seen)
             write_bundle(bundle, folder, "model")
+            card = card_text(bundle.state, list(map(str, self.classes_)), self.stored_words())
+            write_card(card, folder, self._sources)
+
+    def stored_words(self) -> list[str]:
+        "Sentences on which words of the training text, or of the codebook, a save holds."
+        if not self.descriptions and not self.read_options.codebook:
+            return []
+        return ["`model.json` has the codebook as plain text, with any definitions and examples, which may quote talk."]
 
     def load_bundle(self, bundle: Bundle) -> None:
         "Become the model that `save` stored. The `bundle` must have been migrated."
@@ -510,6 +699,10 @@ class Model(ABC, Generic[S]):
         self.descriptions = {code: as_description(code, value) for code, value in bundle.state["descriptions"].items()}
         self.is_unchecked = bundle.state["unchecked"]
         self.has_several_codes = bundle.state["several_codes"]
+        self.label_type = bundle.state["label_type"]
+        if not all(is_of_type(code, self.label_type) for code in self.labels_):
+            raise InputError(f"Its codes are not of the type {self.label_type}.")
+        self._fitted_with_y = bundle.state["fitted_with_y"]
         self.seen = set(json.loads(bundle.documents["seen"])) if "seen" in bundle.documents else None
         self._knows_speakers = bundle.state["knows_speakers"]
         self._sources = bundle.sources

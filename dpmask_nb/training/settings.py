@@ -36,6 +36,11 @@ class Settings(BaseModel):
         return in_stored_terms(self.model_dump())
 
     @classmethod
+    def changed(cls, values: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+        "`values` with these `changes`, less any value that only followed from one that has changed."
+        return values | changes
+
+    @classmethod
     def checked(cls, values: dict[str, Any]) -> Self:
         "The settings with these `values`, or a message about the first that is wrong."
         for name in values:

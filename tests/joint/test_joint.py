@@ -83,7 +83,7 @@ def test_codes_scattered_among_rows_that_are_not_codable_are_learned(quick):
 def test_a_long_dialogue_gets_the_probabilities_of_one_crf(model, monkeypatch):
     turns = toy_turns(300, seed=3).assign(dialogue="one")
     whole = model.predict_proba(turns)
-    monkeypatch.setattr(prediction, "_WINDOW_ROWS", 70)
+    monkeypatch.setattr(prediction, "WINDOW_ROWS", 70)
     pd.testing.assert_frame_equal(model.predict_proba(turns), whole, atol=1e-5)
 
 

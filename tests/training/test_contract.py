@@ -136,7 +136,7 @@ def test_the_seed_decides_the_model(case, name, brief, device):
 
 def test_saving_and_loading_changes_nothing(model, tmp_path, device):
     model.save(tmp_path / "model")
-    assert {path.suffix for path in (tmp_path / "model").iterdir()} == {".json", ".safetensors"}
+    assert {path.suffix for path in (tmp_path / "model").iterdir()} == {".json", ".safetensors", ".md"}
     loaded = dp.load_model(tmp_path / "model", device=device)
     assert loaded.predict_proba(TEST).equals(model.predict_proba(TEST))
     assert loaded.history_.equals(model.history_)
