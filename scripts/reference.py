@@ -138,7 +138,11 @@ TASKS: dict[str, tuple[str, str, list[type]]] = {
     "Running a study": ("guides/study", "init_study load_study write_sample", [Study, Outcome]),
     "Coding on the screen": ("guides/coding", "code coding_widget", []),
     "Reading files": ("guides/files", "read_turns inspect_files load_sample", [Inspection]),
-    "Training a model": ("guides/models", "make_model load_model list_models live_session clear_cache", [Model, Explanation, LiveSession]),
+    "Training a model": (
+        "guides/models",
+        "make_model load_model list_models live_session clear_cache",
+        [Model, Explanation, LiveSession],
+    ),
     "Labelling files": ("guides/labelling", "label_files", []),
     "Reviewing codes": ("guides/review", "review apply_review review_widget", []),
     "Judging a model": (

@@ -89,7 +89,9 @@ def test_it_agrees_on_other_backbones(kind, live, tmp_path):
     folder = shutil.copytree(live["backbone"], tmp_path / kind)
     sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
     words = {"vocab_size": 100, "pad_token_id": 0, "initializer_range": 0.2}
-    transformers.AutoModel.from_config(transformers.AutoConfig.for_model(kind, **sizes, **words)).save_pretrained(folder)
+    transformers.AutoModel.from_config(transformers.AutoConfig.for_model(kind, **sizes, **words)).save_pretrained(
+        folder
+    )
     check_agrees(shaken(dp.make_model("default", **live | {"backbone": folder}).fit(FEW)), dialogue(60))
 
 
