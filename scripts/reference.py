@@ -167,7 +167,10 @@ TASKS: dict[str, tuple[str, str, list[type]]] = {
     "Handling errors": ("guides/files", "InputError", []),
 }
 # A model's other members are for the rest of the package. The default model has all of these.
-MODEL_MEMBERS = "fit predict predict_proba predict_table score classes_ get_params set_params save explain transitions_ edge_marginals"
+MODEL_MEMBERS = (
+    "fit predict predict_proba predict_table score classes_ get_params set_params "
+    "save explain transitions_ edge_marginals"
+)
 SIGNATURE_WIDTH = 80
 
 

@@ -164,7 +164,7 @@ def test_the_rest_of_the_library_takes_a_model_of_numbers(numbered, quick, tmp_p
     predicted = numbered.predict(turns)
     turns.drop(columns="label").to_csv(tmp_path / "talk.csv", index=False)
     dp.label_files(numbered, tmp_path / "talk.csv", tmp_path / "out.csv")
-    assert pd.read_csv(tmp_path / "out.csv")["predicted"].tolist() == predicted.tolist()
+    assert pd.read_csv(tmp_path / "out.csv").filter(like="predicted").iloc[:, 0].tolist() == predicted.tolist()
     assert dp.evaluate(turns["label"], predicted)["accuracy"] == numbered.score(turns)
     explanation = dp.make_model("dp-ft5", **quick | {"rounds": 1, "epochs": 1}).fit(X[:20], Y[:20]).explain(TEST[:2])
     code = str(explanation.table["predicted"][0])
