@@ -1,6 +1,9 @@
 import gc
 import os
+import shutil
 import socket
+import subprocess
+import time
 from functools import cache
 from pathlib import Path
 
@@ -40,6 +43,30 @@ def dead_hub():
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         yield os.environ | {"HF_ENDPOINT": f"http://127.0.0.1:{unused.getsockname()[1]}", "HF_HOME": "empty-cache"}
+
+
+@pytest.fixture(scope="module")
+def slurm_conf(tmp_path_factory):
+    if not shutil.which("slurmctld", path=f"{os.environ['PATH']}:/usr/sbin"):
+        pytest.skip("needs Slurm: apt-get install slurmctld slurmd slurm-client munge")
+    folder = tmp_path_factory.mktemp("slurm")
+    with (folder / "log").open("w") as log:
+        daemons = subprocess.Popen([Path(__file__).with_name("slurm.sh"), folder], stdout=log, stderr=log)
+        try:
+            deadline = time.monotonic() + 300
+            while not (folder / "slurmd.pid").exists():
+                assert time.monotonic() < deadline
+                time.sleep(0.1)
+            yield str(folder / "slurm.conf")
+        finally:
+            daemons.terminate()
+            daemons.wait()
+
+
+@pytest.fixture
+def slurm(slurm_conf, monkeypatch):
+    monkeypatch.setenv("SLURM_CONF", slurm_conf)
+    return lambda *command: subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
 @pytest.fixture(scope="session")

@@ -40,11 +40,11 @@ def given_options(args: Namespace) -> ReadOptions:
     return ReadOptions(**given)
 
 
-def _load(args: Namespace) -> "Model[Any]":
+def _load(args: Namespace, device: str | None = None) -> "Model[Any]":
     "The saved model that the command line names."
     from dpmask_nb.models.registry import load_model
 
-    return load_model(args.saved, device=args.device)
+    return load_model(args.saved, device=device or args.device)
 
 # %% ../../nbs/24_cli/01_commands.ipynb #53549a10
 def inspect_command(args: Namespace) -> None:
@@ -101,14 +101,35 @@ def train_command(args: Namespace) -> None:
     print(f"Saved the {model.display_name} model in {args.out}.")
 
 # %% ../../nbs/24_cli/01_commands.ipynb #cdf14ece
+_SLURM_LISTS = ("setup", "srun_args")
+
+
+def _asked_of_slurm(args: Namespace) -> bool | dict[str, Any]:
+    "The `slurm` of `label_files`, from the flags."
+    if not args.slurm:
+        if args.slurm_options:
+            raise InputError("--slurm-option is for a cluster. Add --slurm.")
+        return False
+    asked: dict[str, Any] = {"device": args.device}
+    for name, value in args.slurm_options:
+        if name in _SLURM_LISTS:
+            asked.setdefault(name, []).append(value)
+        elif value and value.isdecimal():
+            asked[name] = int(value)
+        else:
+            asked[name] = {"true": True, "false": False}.get(str(value).lower(), value)
+    return asked
+
+
 def label_command(args: Namespace) -> None:
     "Write the files again, with a predicted code, its probability and the runner-up on each row."
     from dpmask_nb.labelling.chunks import STATUS, UNCHECKED
-    from dpmask_nb.labelling.label import read_job, run_job
+    from dpmask_nb.labelling.label import read_job, run_job, slurm_request
 
+    cluster = slurm_request(_asked_of_slurm(args))
     job = read_job(args.saved, args.files, args.out, given_options(args))
-    model = _load(args)
-    coded = run_job(model, job, table=args.table, verbatim=args.verbatim)
+    model = _load(args, device="cpu" if cluster else None)  # the machine that submits may have no GPU
+    coded = run_job(model, job, table=args.table, verbatim=args.verbatim, cluster=cluster)
 
     rows = coded["predicted_code"].notna().sum()
     print(f"Coded {rows:,} rows, and wrote them to {listed(coded.attrs['written'], str)}.")

@@ -180,6 +180,17 @@ def _add_label(command: ArgumentParser) -> None:
         action="store_true",
         help="in CSV and TSV, leave out the apostrophe that keeps a spreadsheet from running a cell such as =2+2",
     )
+    add("--slurm", action="store_true", help="spread the files' rows over a Slurm job array, and wait for it")
+    add(
+        "--slurm-option",
+        dest="slurm_options",
+        action="append",
+        default=[],
+        type=_setting,
+        metavar="NAME=VALUE",
+        help="what to ask of Slurm, such as partition=gpu, gpus_per_node=1, time=60 (minutes) or tasks=50 "
+        "(default: at most 20 tasks, of 240 minutes). May be repeated",
+    )
 
 
 def _add_review(command: ArgumentParser) -> None:

@@ -39,6 +39,7 @@ class Sheet:
     layout: str = ""  # the name of a transcript's layout
     folder: Path | None = None  # the folder that was given, if the file was found in one
     letters: Sequence[str] = ()  # each column's, as a spreadsheet shows it
+    is_file: bool = True  # or else `path` is only a name for a table in memory
 
     @property
     def has_header(self) -> bool:

@@ -19,6 +19,7 @@ from ..formats.values import NEARLY_ALL, sample, takes_turns, why_not_text
 from .folders import SHEET_SUFFIXES
 from .guesses import FEW_ROWS, Guess, guess_dialogue, guess_speaker, guess_text
 from ..spelling import header_key
+from ..transcripts.json_records import PARALLEL_LISTS
 from ..transcripts.speech import labelled
 
 # %% ../../nbs/11_reading/03_columns.ipynb #e63cbb03
@@ -32,7 +33,7 @@ def _candidates(headers: _Headers, wanted: str | None) -> list[int]:
     if exact := [i for i, header in headers.items() if header == (wanted or "label")]:
         return exact
     keys = {i: header_key(header) for i, header in headers.items()}
-    for names in [{header_key(wanted)}] if wanted else _LABEL_RANKS:
+    for names in [{header_key(wanted)}, {header_key(f"meta.{wanted}")}] if wanted else _LABEL_RANKS:
         if matches := [i for i, key in keys.items() if key in names]:
             return matches
     return []
@@ -102,6 +103,8 @@ def _unnamed(headers: _Headers, role: str, sheet: Sheet, roles: Mapping[str, int
         return guess_text(sheet, headers)
     if role == "label":
         found = _candidates(headers, None)
+        if not found and sheet.layout == PARALLEL_LISTS:  # whose names are often plural
+            found = _candidates({i: header.removesuffix("s") for i, header in headers.items()}, None)
         return Guess(found if len(found) == 1 else [])
     return (guess_speaker if role == "speaker" else guess_dialogue)(sheet, headers, roles)
 
@@ -170,7 +173,7 @@ def _is_spreadsheet(sheet: Sheet) -> bool:
 def _has_column(sheet: Sheet, name: str, is_named: bool) -> bool:
     "Whether `sheet` has the column `name`. A remembered letter is not tried on a sheet with a usual header."
     by_letter = bool(_by_letter(sheet, name)) and (is_named or not has_text(sheet.headers))
-    return by_letter or has_header(sheet.headers, {header_key(name)})
+    return by_letter or has_header(sheet.headers, {header_key(name), header_key(f"meta.{name}")})
 
 
 def _named_in(sheets: Sequence[Sheet], role: str, name: str) -> list[str | None]:

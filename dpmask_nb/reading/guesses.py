@@ -133,7 +133,7 @@ _SPEAKER_RANKS = _ranks(
     r"|(said|spoken|sent|posted) by|who.*(spoke|speak|said|talk).*"
     r"|sprecher(in)?|hablante|locuteur|locutor|falante|parlante|spreker|说话人|話者|발화자",
     r"(first|full|display|nick|screen)?name|from|pseudonym|initials|(student|pupil|child|member|player)(id|name)?",
-    r".*role|agent|party|voice",
+    r".*roles?|agent|party|voice",
 )
 _CERTAIN_RANKS = 3
 

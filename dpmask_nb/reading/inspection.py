@@ -17,7 +17,7 @@ from ..data.several import split_codes, whole_codes
 from ..data.turns import COLUMNS, REASON, is_codable, is_coded
 from ..errors import collected_notices, listed, printable
 from .codebooks import draft_codebook
-from .folders import Paths
+from .folders import Sources
 from .read import ReadResult, read_files
 from .stacking import sheet_names
 
@@ -74,11 +74,11 @@ def _describe_sheets(result: ReadResult) -> pd.DataFrame:
     return roles.assign(rows=[len(sheet) for sheet in result.sheets], layout=[sheet.layout for sheet in result.sheets])
 
 
-def inspect_files(paths: Paths, **options: Any) -> Inspection:
+def inspect_files(paths: Sources, **options: Any) -> Inspection:
     """Show what is understood of some files, before anything is trained on them.
 
     Args:
-        paths: A file, a folder, a pattern such as `"lessons/*.xlsx"`, or a list of these.
+        paths: A file, a folder, a pattern such as `"lessons/*.xlsx"`, a DataFrame, a dataset, or a list of these.
         **options: How to read them: any argument of `read_turns`, such as `label="Teacher Tag"`.
 
     Returns:

@@ -13,8 +13,9 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from numbers import Integral
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,13 +27,13 @@ from ..data.options import ReadOptions
 from ..data.scope import Scope, Speakers, as_names, infer_scope, notice_inferred, says_whom_it_covers
 from ..data.turns import LABEL_BEFORE, is_codable, with_record
 from ..errors import InputError, listed, log
-from ..files import PRIVATE, PathLike, expanded, private_among
+from ..files import PRIVATE, PathLike, expanded, private_among, sources_of
 from ..formats.tables import Sheet, has_header, has_text
 from .code_columns import check_no_code_columns, combine_columns, find_columns, notice_further_codes
 from .codebooks import is_codebook, read_codebook, scheme_in
 from .columns import ColumnNames, sheets_with_text
 from .duplicates import merge_copies
-from .folders import Paths, find_files, read_sheets
+from .folders import Sources, find_files, read_sheets, tables_and_paths
 from .labelled_copies import without_labelled_copies
 from .placing import apply_answers
 from .reviews import Answer, answers, review_ids, reviews_among
@@ -79,24 +80,27 @@ def separate_reviews(sheets: Sequence[Sheet], options: ReadOptions) -> tuple[lis
                     "transcript, name its talk with text= or --text."
                 )
             return False
-        return codebook_file is None or has_text(sheet.headers, options.text) or not sheet.path.samefile(codebook_file)
+        if codebook_file is None or not sheet.is_file:
+            return True
+        return has_text(sheet.headers, options.text) or not sheet.path.samefile(codebook_file)
 
     return list(filter(is_transcript, sheets)), reviews
 
 
 @_without_collecting()
 def load_inputs(
-    paths: Paths,
+    paths: Sources,
     options: ReadOptions,
     *,
     leave_out: Collection[Path] = (),
     codebook: CodebookContents | None = None,  # the one that `options` name, if it has been read already
 ) -> Inputs:
-    "Read each file of `paths`, and the codebook."
+    "Read each file or table of `paths`, and the codebook."
     if codebook is None:
         codebook = read_codebook(options.codebook, options.encoding, scheme=scheme_in(options.label_columns))
+    tables, names = tables_and_paths(paths)
     found = read_sheets(
-        paths,
+        [*tables, *names],
         options.text,
         encoding=options.encoding,
         worksheet=options.worksheet,
@@ -105,7 +109,7 @@ def load_inputs(
         leave_out=leave_out,
     )
     sheets, reviews = separate_reviews(found, options)
-    files = {sheet.path for sheet in found}
+    files = {sheet.path for sheet in found if sheet.is_file}
     if codebook.descriptions and isinstance(options.codebook, str | os.PathLike):  # its examples may quote the talk
         files.update(find_files(options.codebook, quiet=True))
     return Inputs(
@@ -113,7 +117,7 @@ def load_inputs(
         answers=[answer for review in reviews for answer in answers(review)],
         review_ids={id for review in reviews for id in review_ids(review)},
         codebook=codebook,
-        private=private_among(files),
+        private=private_among(files) + sources_of(*(table for table in tables if isinstance(table, pd.DataFrame))),
     )
 
 # %% ../../nbs/11_reading/12_read.ipynb #65e0ca41
@@ -262,14 +266,21 @@ def make_turns(
 
 @_without_collecting()
 def read_files(
-    paths: Paths, given: ReadOptions, remembered: ReadOptions = NO_OPTIONS, *, ask: bool = True
+    paths: Sources, given: ReadOptions, remembered: ReadOptions = NO_OPTIONS, *, ask: bool = True
 ) -> ReadResult:
     "Both steps."
     return make_turns(load_inputs(paths, given.over(remembered)), given, remembered, ask=ask)
 
 # %% ../../nbs/11_reading/12_read.ipynb #fd0c83ae
+def _as_header(name: Any) -> Any:
+    "A column's name as text, since those of a DataFrame may be numbers."
+    if isinstance(name, list | tuple | pd.Index):
+        return list(map(_as_header, name))
+    return str(name) if isinstance(name, Integral) else name
+
+
 def read_turns(
-    paths: Paths,
+    paths: Sources,
     text: str | None = None,
     label: str | Sequence[str] | None = None,
     speaker: str | None = None,
@@ -285,15 +296,16 @@ def read_turns(
     blank: str | None = None,
     missing: str | Sequence[str] | None = None,
 ) -> pd.DataFrame:
-    """Read coding sheets and transcripts as one turn table.
+    """Read coding sheets, transcripts, DataFrames and datasets as one turn table.
 
     A column is named by its header, where case, spacing and punctuation do not count, or by its letter. One that is
-    not named is found by its usual headers and its cells. No file is changed.
+    not named is found by its usual headers and its cells. No file or table is changed.
 
     Args:
-        paths: A file, a folder, a pattern such as `"lessons/*.xlsx"`, or a list of these. The codes of any review
-            sheet among them are laid over the others.
-        text: The column that holds what was said.
+        paths: A file, a folder, a pattern such as `"lessons/*.xlsx"`, a DataFrame, a Hugging Face `Dataset`, or a
+            list of these, of which the tables are read first. The codes of any review sheet among them are laid over
+            the others. A table, a Parquet file or a JSON file may have an utterance or a whole dialogue to a record.
+        text: The column that holds what was said, or the list of utterances in a dialogue's record.
         label: The column that holds the codes, or a list of columns, such as `Code 1` and `Code 2`, or a 0/1 column
             for each code. `""` reads no codes. A row's several codes come out sorted and joined by `"; "`.
         speaker: The column that says who spoke. `""` says that there is none.
@@ -317,16 +329,16 @@ def read_turns(
 
     Returns:
         A DataFrame with a row for each utterance, in spoken order. Its columns are `dialogue`, `speaker`, `text` and
-        `label`, and then the files' others. A column `codable` is false for any rows that give context only.
+        `label`, and then the others, as text. A column `codable` is false for any rows that give context only.
 
     Raises:
         InputError: If a file cannot be read, or could mean two things. The message names the option that settles it.
     """
     options = ReadOptions(
-        text=text,
-        label=label,
-        speaker=speaker,
-        dialogue=dialogue,
+        text=_as_header(text),
+        label=_as_header(label),
+        speaker=_as_header(speaker),
+        dialogue=_as_header(dialogue),
         encoding=encoding,
         worksheet=worksheet,
         join=join,

@@ -6,21 +6,24 @@
 __all__ = ['SOURCE', 'unused', 'sheet_names', 'sheets_to_turns']
 
 # %% ../../nbs/11_reading/05_stacking.ipynb #e077c796
+import json
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, count
+from itertools import chain, count, cycle
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..data.several import JOINER
 from ..data.turns import COLUMNS
 from ..errors import InputError, log
 from ..formats.delimited import has_predictions
 from ..formats.tables import Sheet
 from .columns import ColumnNames, find_roles, notice_uncoded, wanted_in
 from ..spelling import header_key
+from ..transcripts.json_records import PARALLEL_LISTS
 
 # %% ../../nbs/11_reading/05_stacking.ipynb #84fd87a3
 def unused(name: str, taken: Collection[str]) -> str:
@@ -128,6 +131,27 @@ def _truth(cell: str, sheet: Sheet) -> bool:
     return _TRUTH[spelt]
 
 # %% ../../nbs/11_reading/05_stacking.ipynb #15615bc7
+def _alternating(dialogues: Sequence[str], sheet: Sheet) -> list[str]:
+    "The speakers of lists of utterances that name none, as in DailyDialog, where two people take turns."
+    log.warning(
+        f"{sheet} names no speakers, so A and B are taken to speak in turn. If a list has them, name it with "
+        'speaker= or --speaker. For no speakers, give an empty name: --speaker "".'
+    )
+    speakers = {dialogue: cycle("AB") for dialogue in set(dialogues)}
+    return [next(speakers[dialogue]) for dialogue in dialogues]
+
+
+def _listed_codes(cell: str) -> str:
+    "A cell of codes from a table that can hold lists, with a list as several codes, and an empty one as a blank."
+    try:
+        codes = json.loads(cell) if cell.startswith("[") else None
+    except (ValueError, RecursionError):
+        return cell
+    if codes is None or any(isinstance(code, dict | list) for code in codes):
+        return cell
+    return JOINER.join(str(code) for code in codes if code is not None)
+
+
 def _turns(part: _SourceRows, roles: Mapping[str, int]) -> dict[str, Sequence[Any]]:
     "The columns of `part`, under the standard names."
     values = part.columns
@@ -135,6 +159,10 @@ def _turns(part: _SourceRows, roles: Mapping[str, int]) -> dict[str, Sequence[An
     table: dict[str, Sequence[Any]] = {role: values[roles[role]] if role in roles else blanks for role in COLUMNS}
     table["dialogue"] = [name or part.name for name in _carry_down(table["dialogue"], blanks)]
     table["speaker"] = _carry_down(table["speaker"], table["dialogue"])
+    if not part.sheet.is_file or part.sheet.path.suffix.lower() in (".json", ".jsonl", ".parquet"):
+        table["label"] = list(map(_listed_codes, table["label"]))
+    if part.sheet.layout == PARALLEL_LISTS and "speaker" not in roles and part.wanted["speaker"] is None:
+        table["speaker"] = _alternating(table["dialogue"], part.sheet)
     others = {i: header for i, header in enumerate(part.sheet.headers) if i not in roles.values()}
     for i, header in others.items():
         if header_key(header) == "codable" and "codable" not in table:

@@ -76,7 +76,9 @@ class GridBlock(_Table):
     "A run for every combination of its data, models, sizes, seeds and settings."
 
     data: Several[Annotated[dict[str, Any], _table_with("corpus")]] = Field(
-        [], description="Corpora by name, or tables with a `corpus` or your `files`, their options and perhaps a `name`"
+        [],
+        description="Corpora by name, or tables with a `corpus`, your `files` or a `study`, their options and perhaps "
+        "a `name`",
     )
     models: Several[Annotated[Entry, _table_with("model")]] = Field(
         [], description="Models by name, or tables with a `model` and perhaps its own `name`, `settings` and `search`"

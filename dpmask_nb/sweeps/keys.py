@@ -46,8 +46,8 @@ def make_private_folder(folder: Path) -> None:
 # %% ../../nbs/23_sweeps/02_keys.ipynb #b7960829
 # The settings that may name something on disk
 PATH_SETTINGS = ("backbone", "masker_backbone", "vectors", "start_from", "codebook", "dialogue_weights")
-_HARMLESS = ("text", "speaker", "dialogue", "leave_out", "encoding", "blank", "missing")
-_KINDS = dict.fromkeys(["files", "val", "test", "codebook"], "file")
+_HARMLESS = ("text", "speaker", "dialogue", "leave_out", "encoding", "blank", "missing", "decisions")
+_KINDS = dict.fromkeys(["files", "val", "test", "codebook", "study"], "file")
 _KINDS |= {"fold": "group", "label": "column", "only_speakers": "speaker", "except_speakers": "speaker"}
 
 Rename = Callable[[str, str], str]  # from a kind and a name to what is shown

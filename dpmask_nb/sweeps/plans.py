@@ -20,8 +20,16 @@ from ..errors import InputError, collected_notices, unknown
 from ..files import PathLike, expanded, file_signatures, json_digest
 from ..models.plugins import load_plugin
 from ..models.registry import USER_MODELS, describe_model, settings_used
-from ..reading.folders import SHEET_SUFFIXES, find_files
-from .datasets import FILE_OPTIONS, check_options, data_identity, load_folds, with_own_codebook
+from dpmask_nb.sweeps.datasets import (
+    FILE_OPTIONS,
+    check_options,
+    data_files,
+    data_identity,
+    leaves_groups_out,
+    load_folds,
+    with_decisions,
+    with_own_codebook,
+)
 from .experiment import read_result
 from .grids import Entry, GridBlock, SettingLists, read_grid
 from .keys import PATH_SETTINGS, private_folder, without_descriptions
@@ -42,12 +50,12 @@ def name_with_values(name: str, values: Mapping[str, Any]) -> str:
 
 def data_label(corpus: str, options: Mapping[str, Any]) -> str:
     "What to call this data in a table."
-    given = options.get("files", corpus)
+    given = options.get("files", options.get("study", corpus))
     first, *others = [given] if isinstance(given, str) else given
     name = Path(first).stem
     if others:
         name += f" and {len(others)} more"
-    shown = {key: value for key, value in options.items() if key not in (*FILE_OPTIONS, "fold")}
+    shown = {key: value for key, value in options.items() if key not in (*FILE_OPTIONS, "fold", "study", "decisions")}
     if "codebook" in shown:
         shown["codebook"] = Path(shown["codebook"]).stem if isinstance(shown["codebook"], str) else "given"
     return name_with_values(name, shown)
@@ -179,20 +187,22 @@ class Plan:
         fold = [str(options.pop("fold"))] if "fold" in options else None
         check_options(corpus, options)
         label = str(given.get("name") or data_label(corpus, options))
-        for role in options.keys() & set(FILE_OPTIONS):
-            paths = options[role] if isinstance(options[role], list) else [options[role]]
-            files = find_files([path and self._beside(path) for path in paths], suffixes=SHEET_SUFFIXES)
-            options[role] = list(map(str, files))
-            for file in options[role]:
-                self._signature(file)
         if isinstance(options.get("codebook"), str):
             options["codebook"] = str(self._beside(options["codebook"]))
             self._signature(options["codebook"])
+        for role in options.keys() & set(FILE_OPTIONS):
+            paths = options[role] if isinstance(options[role], list) else [options[role]]
+            files = data_files([path and self._beside(path) for path in paths], options)
+            options[role] = list(map(str, files))
+            for file in options[role]:
+                self._signature(file)
+        if "study" in options:
+            options = with_decisions(options | {"study": str(self._beside(options["study"]))})
         identity = data_identity(corpus, options)
         if self._labels.setdefault(label, identity) != identity:
             raise InputError(f"Two different sets of data would both be called {label}. Give one a name.")
         with collected_notices():  # the sweep gives them when it checks the data
-            names = fold or (load_folds(corpus, options) if "leave_out" in options else [])
+            names = fold or (load_folds(corpus, options) if leaves_groups_out(options) else [])
         is_public = corpus != "files" or bool(given.get("name"))
         folds = [{"fold": name} for name in names] or [{}]
         return [DataFold(label, corpus, options | fold, _short_digest(identity | fold), is_public) for fold in folds]

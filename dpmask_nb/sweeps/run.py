@@ -34,9 +34,11 @@ from ..labelling.outputs import objection, write_output
 from ..models.registry import USER_MODELS, describe_model, find_model
 from ..progress import progress_bar
 from ..proofs import Origin, proof_for_name
+from ..studies.file import StudyFile
+from ..studies.schemes import codebook_of
 from .datasets import FILE_OPTIONS, check_drawable, cut_fold, load_folds
 from .keys import check_private_folder, has_names, open_key
-from .plans import Plan, Run
+from .plans import DataFold, Plan, Run
 from .records import move_work, settle_names
 from .results import collect
 from .workers import Job, run_here, worker_environments
@@ -65,6 +67,14 @@ def _check_data(runs: Sequence[Run]) -> dict[str, int]:
     return available
 
 
+def _has_codebook(data: DataFold) -> bool:
+    if "study" not in data.options:
+        return bool(data.options.get("codebook"))
+    file = StudyFile.read(data.options["study"])
+    scheme, _ = file.names(data.options.get("scheme"), None)
+    return bool(codebook_of(file, scheme).descriptions)
+
+
 def _check_models(plan: Plan, runs: Sequence[Run], here: bool) -> None:
     sources = ("backbone", "masker_backbone", "vectors", "tagger", "fine_grained", "device", "codebook")
     distinct = {str([run.model, run.save, run.rows == 0, *map(run.settings.get, sources)]): run for run in runs}
@@ -82,8 +92,9 @@ def _check_models(plan: Plan, runs: Sequence[Run], here: bool) -> None:
         except InputError as error:
             advice = "To go on without it, name the others with --only."
             raise InputError(f"For {model.display_name}: {error} {advice}") from error
-    for run in runs:
-        if run.rows == 0 and not (run.settings.get("codebook") or run.data.options.get("codebook")):
+    without_rows = {run.data.label: run for run in runs if run.rows == 0 and not run.settings.get("codebook")}
+    for run in without_rows.values():
+        if not _has_codebook(run.data):
             raise InputError(f"{run.method} needs a codebook to learn from 0 rows. Give it the setting codebook.")
 
 

@@ -1,8 +1,6 @@
 """Whole sweeps, with real kernels, real signals and a real Slurm."""
 
 import json
-import os
-import shutil
 import subprocess
 import sys
 import time
@@ -180,25 +178,6 @@ def test_a_sheet_that_is_edited_during_a_sweep_fails_its_runs(grid, no_workers):
         dp.sweep("grid.yaml")
     assert str(caught.value).count("coded.csv has changed since the sweep began") == 2
     assert not list(Path("results").glob("*.json")) and (starts(0), starts(1)) == (1, 0)
-
-
-@pytest.fixture(scope="module")
-def slurm_conf(tmp_path_factory):
-    if not shutil.which("slurmctld", path=f"{os.environ['PATH']}:/usr/sbin"):
-        pytest.skip("needs Slurm: apt-get install slurmctld slurmd slurm-client munge")
-    folder = tmp_path_factory.mktemp("slurm")
-    with (folder / "log").open("w") as log:
-        daemons = subprocess.Popen([Path(__file__).parents[1] / "slurm.sh", folder], stdout=log, stderr=log)
-        wait_for((folder / "slurmd.pid").exists)
-        yield str(folder / "slurm.conf")
-        daemons.terminate()
-        daemons.wait()
-
-
-@pytest.fixture
-def slurm(slurm_conf, monkeypatch):
-    monkeypatch.setenv("SLURM_CONF", slurm_conf)
-    return lambda *command: subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
 @pytest.mark.slow
