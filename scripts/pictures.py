@@ -1,4 +1,4 @@
-"""Follow the tutorial on the coding screen in Chromium, and take its pictures. The sample's own labels are the coder."""
+"""Follow the coding screen's tutorial in Chromium, and take its pictures. The sample's labels are the coder."""
 
 import os
 import shutil

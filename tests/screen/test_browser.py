@@ -42,7 +42,7 @@ def page(browser):
 
 
 def place(page):
-    return page.locator(".dpmask .place").inner_text()
+    return page.locator(".dpmask .place").first.inner_text()
 
 
 def press(page, *keys):
@@ -71,10 +71,10 @@ def stored(folder):
 def code_by_keyboard(page):
     """A digit for each code, a suggestion, an undo, a skip, two codes on a row, and a name that is typed."""
     given = {press(page, str(key)): code for key, code in enumerate(CODES, start=1)}
-    while not page.locator(".hint:has-text('Suggested')").count():
+    while not page.locator(".row").first.locator(".hint:has-text('Suggested')").count():
         page.wait_for_selector("footer:has-text('has learned')")
         given[press(page, "1")] = "sharing"
-    suggested = page.locator(".hint .chip").inner_text()
+    suggested = page.locator(".hint .chip").first.inner_text()
     given[press(page, "Enter")] = suggested
 
     undone = press(page, "2")
@@ -129,8 +129,23 @@ def test_alone_every_row_is_there_after_a_kill(page, serve, folder):
     assert page.complaints == [] and all(url.startswith((address, "data:")) for url in page.requested)
 
 
+def run_cell(page, number):
+    """Run a cell, and give it. Until the kernel is attached, JupyterLab drops the request without a word."""
+    cell = page.locator(".jp-Cell").nth(number)
+    for _ in range(100):
+        cell.locator(".cm-content").click()
+        page.keyboard.press("Control+Enter")
+        page.wait_for_timeout(1000)
+        if re.search(r"[*\d]", cell.locator(".jp-InputPrompt").inner_text()):
+            return cell
+    raise AssertionError("The cell did not run")
+
+
 def test_in_jupyterlab_every_row_is_there_after_a_kill(page, folder, tmp_path_factory):
-    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell("import dpmask_nb as dp\ndp.coding_widget()")])
+    sheet = dp.load_study(folder, progress=False).audit(rows=3)
+    sheet = sheet.rename(folder / sheet.name)
+    cells = ["import dpmask_nb as dp\ndp.coding_widget()", f"import dpmask_nb as dp\ndp.review_widget({sheet.name!r})"]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
     notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python"}
     nbformat.write(notebook, folder / "coding.ipynb")
     apart = {f"JUPYTER{kind}_DIR": str(tmp_path_factory.mktemp("jupyter")) for kind in ("_CONFIG", "_DATA", "_RUNTIME")}
@@ -145,12 +160,13 @@ def test_in_jupyterlab_every_row_is_there_after_a_kill(page, folder, tmp_path_fa
             found = (re.search(r"(http://127.0.0.1:[1-9]\d*/lab)(\?token=\w+)", line) for line in lab.stderr)
             address = next(filter(None, found))
             page.goto(f"{address[1]}/tree/coding.ipynb{address[2]}")
-            page.wait_for_selector(".jp-Notebook-ExecutionIndicator[data-status=idle]")
-            page.locator(".jp-Cell .cm-content").click()
-            page.keyboard.press("Control+Enter")
-            page.locator(".dpmask .row .said").click()
+            run_cell(page, 1).locator(".row .said").click()
+            page.keyboard.press("2")
+            page.wait_for_selector("footer:has-text('1 of 3 rows are coded')")
+            assert pd.read_excel(sheet, engine="openpyxl")["Your code"].fillna("").tolist() == ["negotiating", "", ""]
+            run_cell(page, 0).locator(".row .said").click()
             given = code_by_keyboard(page)
-            assert page.locator(".jp-Cell").count() == page.locator(".jp-CodeCell").count() == 1  # Jupyter took no key
+            assert page.locator(".jp-Cell").count() == page.locator(".jp-CodeCell").count() == 2  # Jupyter took no key
         finally:
             for process in [*psutil.Process(lab.pid).children(recursive=True), lab]:
                 with suppress(psutil.NoSuchProcess):
