@@ -268,3 +268,17 @@ def test_validation_lessons_follow_their_rule_and_no_split_leaks(teacher, transc
     order = sorted(train + val, key=lambda name: hashlib.sha256(f"talkmoves:{name}".encode()).hexdigest())
     assert len(overlapping) == 42 and val == [name for name in order if name not in overlapping][:50]
     assert train == [name for name in order if name not in val]
+
+
+@pytest.mark.slow
+def test_mrda_as_transcribed_has_chen_et_als_sizes_and_the_editions_rows(corpora):
+    if not (corpora / "mrda_archive").is_dir():
+        pytest.skip("needs mrda_archive in DPMASK_DATA")
+    archive, edition = load_corpus("mrda_archive"), load_corpus("mrda")
+    for split, thousands in ("train", 76), ("val", 15), ("test", 15):  # their Table 4
+        ours, theirs = getattr(archive, split), getattr(edition, split)
+        assert round(len(ours), -3) == 1000 * thousands
+        questions = [
+            turns.query("label == 'Q'")[["dialogue", "speaker"]].to_numpy().tolist() for turns in (ours, theirs)
+        ]
+        assert questions[0] == questions[1]

@@ -14,7 +14,7 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 import pytest
 
 from dpmask_nb.corpora.downloads import Source, fetch, locate
-from dpmask_nb.corpora.load import BENCHMARK, CORPORA, PRETRAINING, load_corpus
+from dpmask_nb.corpora.load import CORPORA, load_corpus
 from dpmask_nb.errors import InputError
 
 KEPT = {"LICENSE": b"Free to all.", "train/a.txt": b"a|hello|greet\n", "train/b b.txt": b"b|bye|close\n"}
@@ -239,7 +239,7 @@ def as_published(name, local):
     return archive(members, ZIP_STORED)
 
 
-@pytest.mark.parametrize("name", [name for name in CORPORA if name not in BENCHMARK + PRETRAINING])
+@pytest.mark.parametrize("name", ["swda", "mrda", "oasis", "talkmoves"])
 def test_the_real_files_match_the_shipped_digest(corpora, server, tmp_path, name):
     local = contents(corpora / name)
     server.body = as_published(name, local)
