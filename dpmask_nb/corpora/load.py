@@ -17,7 +17,7 @@ from typing import Never
 import numpy as np
 import pandas as pd
 
-from .benchmark import BENCHMARK_LOADERS
+from .benchmark import BENCHMARK_LOADERS, as_facets
 from .downloads import Source, github_archive, list_files, locate
 from .mrda import MRDA_ARCHIVE, UNUSED_MEETINGS
 from .pretraining import PRETRAINING_LOADERS
@@ -87,6 +87,7 @@ _SCHEMES = {
     "talkmoves": ("teacher", "student"),
     "sample": ("acts",),
     **dict.fromkeys(_LOADERS, ("acts",)),
+    "weights_task": ("acts", "facets"),
 }
 
 
@@ -149,7 +150,8 @@ class Corpus:
 
 def corpus_codebook(name: str, labels: str | None = None) -> Path | None:
     "The package's codebook for a scheme of this corpus, if it has one."
-    stem = f"{name}-{labels or _SCHEMES[name][0]}" if len(_SCHEMES[name]) > 1 else name
+    labels = labels or _SCHEMES[name][0]
+    stem = name if labels == "acts" else f"{name}-{labels}"
     path = Path(str(files("dpmask_nb.corpora")), "codebooks", f"{stem}.csv")
     return path if path.is_file() else None
 
@@ -189,7 +191,8 @@ def _read_splits(name: str, labels: str, clean: bool) -> list[pd.DataFrame]:
         turns, groups = load_sample(), (["group-1", "group-2"], ["group-3"], ["group-4"])
         return [turns[turns["dialogue"].isin(split)].reset_index(drop=True) for split in groups]
     if name in _LOADERS:
-        return _LOADERS[name].load()
+        splits = _LOADERS[name].load()
+        return list(map(as_facets, splits)) if labels == "facets" else splits
     folder = locate(CORPORA[name])
     if name == "talkmoves":
         return list(read_talkmoves(folder, labels, clean))
@@ -214,8 +217,8 @@ def load_corpus(
         fraction: The first share of the coded training and validation rows to keep. The test set is always whole.
         seed: If given, the dialogues are shuffled by it before that share is taken.
         keep_uncoded: Keep the other training rows too, without their codes.
-        labels: The scheme. MRDA has `basic`, `general` and `full`, and TalkMoves `teacher` and `student`. The first
-            of each is the default.
+        labels: The scheme. MRDA has `basic`, `general` and `full`, TalkMoves `teacher` and `student`, and the
+            Weights Task `acts` and `facets`. The first of each is the default.
         clean: For TalkMoves, False gives the text as transcribed.
         **unexpected: Any other keyword is an error that lists these.
 

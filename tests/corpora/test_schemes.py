@@ -402,3 +402,10 @@ def test_the_guide_gives_each_corpus_its_credit_licence_and_size():
         if name in EXPECTED:
             sizes = [*(EXPECTED[name]["coded"][split] for split in SPLITS), len(EXPECTED[name]["codes"])]
             assert " | ".join(f"{size:,}" for size in sizes) in rows, name
+
+
+def test_the_weights_tasks_facets_are_those_of_its_headers(invent):
+    invent("weights_task")
+    corpus = load_corpus("weights_task", labels="facets")
+    assert joined(corpus)["label"].tolist() == ["none", "constructing shared knowledge; negotiating"]
+    assert corpus.codebook is None
