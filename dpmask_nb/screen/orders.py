@@ -32,7 +32,7 @@ class Pick(NamedTuple):
 
 def waiting_for(name: OrderName, rows: StudyRows) -> BoolArray:
     "For each row, whether it waits for this coder in an order that needs no model."
-    is_new = rows.codable & ~rows.is_own_blind
+    is_new: BoolArray = rows.codable & ~rows.is_own_blind
     if name == "audit":
         return is_new & rows.is_drawn & ~(rows.was_seen & rows.has_truth)
     if name == "second":

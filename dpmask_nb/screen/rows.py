@@ -17,7 +17,7 @@ import pandas as pd
 
 from ..data.codebooks import apply_codebook_to_column
 from ..data.several import NO_MOVE, codes_in, split_codes
-from ..data.turns import IntArray, as_text
+from ..data.turns import BoolArray, IntArray, as_text
 from .messages import Examples
 from .states import RowState, first_state, row_states
 from ..spelling import header_key
@@ -86,8 +86,8 @@ class StudyRows:
         self.speakers: list[str] = coding.turns["speaker"].tolist()
         self.texts: list[str] = coding.turns["text"].tolist()
         self.times = _times(contents.transcripts.turns)
-        self.codable = coding.turns["codable"].to_numpy(dtype=bool)
-        self.is_drawn = coding.is_drawn.to_numpy(dtype=bool)
+        self.codable: BoolArray = coding.turns["codable"].to_numpy(dtype=bool)
+        self.is_drawn: BoolArray = coding.is_drawn.to_numpy(dtype=bool)
         self.shuffled = np.random.default_rng(file.keys.seed).permutation(len(self.texts))
         self.may_be_chosen = self.codable & ~self.is_drawn  # by the model
         self.may_be_chosen[reserved(self.shuffled[self.codable[self.shuffled]])] = False
