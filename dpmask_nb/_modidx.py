@@ -5026,6 +5026,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                'dpmask_nb/studies/transcripts.py')},
             'dpmask_nb.sweeps.datasets': { 'dpmask_nb.sweeps.datasets.Splits': ( '23_sweeps/datasets.html#splits',
                                                                                  'dpmask_nb/sweeps/datasets.py'),
+                                           'dpmask_nb.sweeps.datasets._blind_only': ( '23_sweeps/datasets.html#_blind_only',
+                                                                                      'dpmask_nb/sweeps/datasets.py'),
                                            'dpmask_nb.sweeps.datasets._capped': ( '23_sweeps/datasets.html#_capped',
                                                                                   'dpmask_nb/sweeps/datasets.py'),
                                            'dpmask_nb.sweeps.datasets._check_apart': ( '23_sweeps/datasets.html#_check_apart',

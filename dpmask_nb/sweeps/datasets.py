@@ -23,7 +23,7 @@ from ..data.codebooks import recorded_codebook
 from ..data.options import ReadOptions
 from ..data.sample import load_sample
 from ..data.splits import group_numbers, hold_out, leave_one_group_out, take_stretches
-from ..data.turns import COLUMNS, LABEL_BEFORE, REASON, as_text, is_coded
+from ..data.turns import COLUMNS, LABEL_BEFORE, REASON, as_text, is_coded, was_uncertain
 from ..errors import InputError, collected_notices, unknown
 from ..files import expanded, file_digest, json_digest
 from ..reading.folders import SHEET_SUFFIXES, Paths, find_files, matching
@@ -264,6 +264,15 @@ def _public_tables(corpus: str, options: Mapping[str, Any]) -> dict[str, pd.Data
     return {"files": public.train.copy(), "val": public.val.copy(), "test": public.test.copy()}
 
 
+def _blind_only(turns: pd.DataFrame) -> pd.DataFrame:
+    "`turns`, without the codes that a review gave, which would bias a score."
+    if REASON not in turns:
+        return turns
+    if not (is_coded(turns) & ~was_uncertain(turns)).any():
+        return turns.assign(label=turns["label"].mask(was_uncertain(turns)))
+    return turns.assign(label=assign_roles(turns)["truth"].set_axis(turns.index))
+
+
 def leaves_groups_out(options: Mapping[str, Any]) -> bool:
     "Whether the data has a fold for each group."
     return "leave_out" in options or ("study" in options and not options.get("audit"))
@@ -280,9 +289,12 @@ def load_folds(corpus: str, options: Mapping[str, Any]) -> dict[str, tuple[pd.Da
     if "leave_out" in options:
         group = "dialogue" if header_key(options["leave_out"]) == "dialogue" else options["leave_out"]
         folds = leave_one_group_out(pd.concat(tables.values(), ignore_index=True), group)
-        return {fold.group: fold[1:] for fold in folds}
+        tests = {fold.group: _blind_only(fold.test) for fold in folds}
+        return {
+            fold.group: (fold.train, fold.val, tests[fold.group]) for fold in folds if is_coded(tests[fold.group]).any()
+        }
     train, val = (tables["files"], tables["val"]) if "val" in tables else hold_out(tables["files"])
-    return {"": (train, val, tables["test"])}
+    return {"": (train, val, _blind_only(tables["test"]))}
 
 # %% ../../nbs/23_sweeps/01_datasets.ipynb #66e8d6f9
 _UNCODED_ROWS = 600

@@ -199,3 +199,22 @@ def test_the_similarity_rival_is_the_cosine_of_mean_embeddings(backbone):
     for text, probabilities in zip(turns["text"], found.to_numpy(), strict=True):
         cosines = [torch.cosine_similarity(embed(text), embed(f"{k}: {v}"), 0) for k, v in codebook.items()]
         assert probabilities == pytest.approx((20 * torch.stack(cosines)).softmax(0).numpy(), abs=1e-4)
+
+
+def test_what_a_review_gave_is_learned_and_never_scored(tmp_path):
+    from dpmask_nb.reviews.sheets import review_table, write_review
+    from dpmask_nb.sweeps.datasets import load_folds
+
+    turns = dp.load_sample().groupby("dialogue").head(30).reset_index(drop=True)
+    turns.loc[5, "label"] = None
+    turns.to_csv(tmp_path / "talk.csv", index=False)
+    chosen = pd.DataFrame({"predicted": "other", "probability": 0.5, "runner_up": "sharing"}, index=[0, 5])
+    write_review(review_table(turns, chosen).assign(**{"Your code": "sharing"}), ["sharing"], tmp_path / "review.xlsx")
+
+    folds = load_folds(
+        "files", {"files": [str(tmp_path / "talk.csv"), str(tmp_path / "review.xlsx")], "leave_out": "dialogue"}
+    )
+    assert turns["label"][0] != "sharing"
+    assert folds["group-1"][2]["label"].fillna("").tolist() == turns["label"][:30].fillna("").tolist()
+    learned = pd.concat(folds["group-2"][:2]).query("dialogue == 'group-1'").dropna(subset="label")
+    assert len(learned) == 30
