@@ -333,7 +333,8 @@ def cut_fold(
     train, val, test = folds[fold]
     scored = [_capped(turns, options.get("score_rows")) for turns in (test, val)]
     if rows is None:
-        return Splits(*take_share(train, val, fraction, **_only(options, *_SHARE)), *scored)
+        share = _only(options, *_SHARE) | ({"seed": seed} if options.get("seed") == "each" else {})
+        return Splits(*take_share(train, val, fraction, **share), *scored)
     check_drawable(options)
     return Splits(_drawn(train, rows, seed), val[:0], *scored)
 

@@ -218,3 +218,11 @@ def test_what_a_review_gave_is_learned_and_never_scored(tmp_path):
     assert folds["group-1"][2]["label"].fillna("").tolist() == turns["label"][:30].fillna("").tolist()
     learned = pd.concat(folds["group-2"][:2]).query("dialogue == 'group-1'").dropna(subset="label")
     assert len(learned) == 30
+
+
+def test_each_seed_can_have_its_own_draw_of_a_fraction():
+    from dpmask_nb.sweeps.datasets import load_data
+
+    draws = [load_data("sample", 0.3, {"seed": "each"}, seed=seed).train for seed in range(6)]
+    assert all(draw.equals(dp.load_corpus("sample", 0.3, seed=seed).train) for seed, draw in enumerate(draws))
+    assert len({draw["dialogue"].iloc[0] for draw in draws}) == 2
