@@ -8,7 +8,7 @@ SETUP := setup
 # These are the tasks of dev.py, which needs no make: python dev.py --help
 TASKS := demo install test setup lint check-export notebooks pytest lab export tagger
 
-.PHONY: $(TASKS) test-slow slow-tests check-site check-docs gpu-test docs papers tuning oasis kim-2024 crf-asn chen-2018 default-model
+.PHONY: $(TASKS) test-slow slow-tests check-site check-docs gpu-test docs papers papers-further tuning oasis kim-2024 crf-asn chen-2018 default-model
 
 $(TASKS):
 	$(PYTHON) dev.py $@
@@ -71,6 +71,9 @@ chen-2018: crf-asn
 
 default-model: install  ## The default model on each corpus, and its masks against their controls
 	$(call sweep,default-masking default dialogue-weights)
+
+papers-further: install  ## The papers' other corpora and protocols, which take days on a laptop and have not been run
+	$(call sweep,mrda-archive weights-task kim-draws)
 
 $(RESULTS)/analyses.json: | install
 	$(call sweep,analyses)

@@ -69,6 +69,17 @@ def slurm(slurm_conf, monkeypatch):
     return lambda *command: subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not chromium:
+        pytest.skip("needs Chromium: install Debian's chromium")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=chromium, chromium_sandbox=os.name == "nt" or os.geteuid() != 0
+        )
+
+
 @pytest.fixture(scope="session")
 def corpora():
     if not os.environ.get("DPMASK_DATA"):

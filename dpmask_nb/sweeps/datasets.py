@@ -30,7 +30,7 @@ from ..reading.folders import SHEET_SUFFIXES, Paths, find_files, matching
 from ..reading.read import load_inputs, read_files
 from ..spelling import header_key
 from ..studies.coding import Coding
-from ..studies.contents import Contents
+from ..studies.contents import Contents, column_called
 from ..studies.file import StudyFile
 
 # %% ../../nbs/23_sweeps/01_datasets.ipynb #f5474739
@@ -165,17 +165,6 @@ def _read(options: Mapping[str, Any]) -> dict[str, pd.DataFrame]:
 _TRUTH, _GROUP = "dpmask_truth", "dpmask_group"
 
 
-def _group_column(contents: Contents, name: str | None) -> str:
-    if name is None:
-        return contents.cluster
-    choices = [str(header) for header in contents.turns if header not in ("text", "label", "codable")]
-    wanted = "dialogue" if header_key(name) == "conversation" else header_key(name)
-    found = [header for header in choices if header_key(header) == wanted]
-    if not found:
-        raise unknown("fact or column", name, choices)
-    return name if name in found else found[-1]
-
-
 def _study_turns(options: Mapping[str, Any]) -> pd.DataFrame:
     "The study's turns with the codes to learn, and in two more columns the codes to score and the groups."
     file = StudyFile.read(options["study"])
@@ -191,7 +180,7 @@ def _study_turns(options: Mapping[str, Any]) -> pd.DataFrame:
         if truth[coding.is_drawn].isna().all():
             raise InputError(f"No row of an audit of {scheme} has been coded. dpmask audit draws one.")
     else:
-        column = _group_column(contents, options.get("leave_out"))
+        column = column_called(options.get("leave_out", contents.cluster), contents.turns)
         group_numbers(turns, column)  # for its check that each holds whole conversations
         groups = as_text(turns[column])
         if len(astray := turns["dialogue"][groups.eq("") & truth.notna()]):

@@ -32,7 +32,6 @@ from dpmask_nb.training.toys import toy_turns
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 CODING = Path(__file__).parents[1] / "inputs/coding"
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 SVM = {"model": "svm", "folds": 2, "progress": False}
 
 
@@ -607,16 +606,6 @@ def test_the_next_run_clears_what_a_killed_one_left():
 
 
 BOLD, SCRIPT = "<b id=x>bold</b>", "\"><script>console.error('ran')</script><img src=x.png>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not CHROMIUM:
-        pytest.skip("needs Chromium: install Debian's chromium")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=CHROMIUM, chromium_sandbox=os.name == "nt" or os.geteuid() != 0
-        )
 
 
 def many_codes(quick):

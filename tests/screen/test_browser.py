@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 from contextlib import suppress
@@ -15,19 +14,8 @@ import pytest
 import dpmask_nb as dp
 
 pytestmark = pytest.mark.slow
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 CODES = ["sharing", "negotiating", "regulating", "maintaining", "other"]
 SCRIPT = "<img src=x onerror=document.title='run'>$x$"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not CHROMIUM:
-        pytest.skip("needs Chromium: install Debian's chromium")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=CHROMIUM, chromium_sandbox=os.name == "nt" or os.geteuid() != 0
-        )
 
 
 @pytest.fixture
