@@ -337,7 +337,8 @@ def test_a_damaged_model_can_be_trained_anew():
         fitted().save("m")
         next(Path("m").glob(damaged)).write_text('{"format": "dpmask-model", ')
     fitted().save("m")
-    assert dp.load_model("m").labels_ == fitted().labels_ and len(contents("m")) == 3
+    assert dp.load_model("m").labels_ == fitted().labels_
+    assert len(contents("m")) == 4 and "README.md" in contents("m")
 
 
 def test_a_second_run_into_one_folder_is_refused_at_once(capsys):
