@@ -8,13 +8,12 @@ __all__ = ['QUEUE_ROWS', 'Learning', 'learn_in_child']
 # %% ../../nbs/22_screen/07_learning.ipynb #f952f4d1
 import os
 import pickle
-import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from queue import SimpleQueue
 from threading import Thread
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
@@ -24,6 +23,7 @@ from ..errors import InputError, collected_notices
 from .checking import cross_check
 from .choosing import likeliest, most_informative
 from .messages import Check, Examples, Knowledge, Question, Reasons, Wishes
+from .processes import pipe_from_parent
 from .suggesting import Codes, Head, marked_words, most_similar
 from .vectors import RowVectors
 
@@ -127,10 +127,10 @@ class Learning:
         return True
 
 # %% ../../nbs/22_screen/07_learning.ipynb #bdb6e1b5
-def _receive(inbox: "SimpleQueue[Any]") -> None:
+def _receive(pipe: IO[bytes], inbox: "SimpleQueue[Any]") -> None:
     with suppress(EOFError, OSError, pickle.UnpicklingError):
         while True:
-            inbox.put(pickle.load(sys.stdin.buffer))
+            inbox.put(pickle.load(pipe))
     os._exit(0)
 
 
@@ -156,7 +156,7 @@ def learn_in_child() -> None:
     pipe = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # so that nothing that a library prints gets among the answers
     inbox: SimpleQueue[Any] = SimpleQueue()
-    Thread(target=_receive, args=[inbox], daemon=True).start()
+    Thread(target=_receive, args=[pipe_from_parent(), inbox], daemon=True).start()
     with suppress(BrokenPipeError):
         try:
             for knowledge in _learn(inbox):

@@ -15,18 +15,18 @@ from typing import IO, Any
 
 from .. import progress
 from ..errors import InputError
-from .processes import start_child
+from .processes import pipe_from_parent, start_child
 from ..studies.study import load_study
 
 # %% ../../nbs/22_screen/13_running.ipynb #993f9cd6
-def _end_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)  # which returns when the pipe closes
+def _end_with_parent(pipe: IO[bytes]) -> None:
+    os.read(pipe.fileno(), 1)  # which returns when the pipe closes
     os._exit(1)
 
 
 def run_in_child(path: str, device: str) -> None:
     "Run the study at `path`, and print how it goes."
-    Thread(target=_end_with_parent, daemon=True).start()
+    Thread(target=_end_with_parent, args=[pipe_from_parent()], daemon=True).start()
     progress.LINE_INTERVAL = 1
     try:
         print(load_study(path, device=device or None).run())

@@ -92,8 +92,8 @@ class _Edit:
     def __init__(self, file: StudyFile, scheme: str) -> None:
         self.path, self.scheme = file.path, scheme
         content = decode(file.path.read_bytes(), file.path, None)
-        self.newline = "\r\n" if "\r\n" in content else "\n"
-        self.text = self._before = content.replace("\r\n", "\n")
+        self.newline = next((ending for ending in ("\r\n", "\r") if ending in content), "\n")
+        self.text = self._before = content.replace(self.newline, "\n")
 
     def put(self, *path: str, value: Any, in_place_of: str | None = None) -> None:
         self._put(["schemes", self.scheme, *path], value, in_place_of)

@@ -184,7 +184,8 @@ class Plan:
     def _folds(self, given: dict[str, Any]) -> list[DataFold]:
         options = {key: value for key, value in given.items() if key not in ("corpus", "name")}
         corpus = given.get("corpus", "files")
-        fold = [str(options.pop("fold"))] if "fold" in options else None
+        named = options.pop("fold", [])
+        fold = list(map(str, named if isinstance(named, list) else [named]))
         check_options(corpus, options)
         label = str(given.get("name") or data_label(corpus, options))
         if isinstance(options.get("codebook"), str):

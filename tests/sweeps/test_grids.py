@@ -338,3 +338,8 @@ def test_the_cps_grid_is_the_papers_twelve_runs_of_sixteen_methods():
     cells = Plan(shutil.copy(next(path for path in SHIPPED if "cps" in path.name), ".")).cells
     assert len({cell.runs[0][0].method for cell in cells}) == 16 and sum(len(cell.runs[0]) for cell in cells) == 16 * 12
     assert sum(len(trials) for cell in cells for trials in cell.trials) == 284
+
+
+def test_a_grid_that_lists_its_folds_is_planned_without_its_corpus():
+    runs = Plan(GRIDS / "reduced/weights-task.yaml").runs()
+    assert {run.data.options["fold"] for run in runs} == {f"Group_{number:02}" for number in range(1, 11)}
