@@ -8,11 +8,13 @@ __all__ = ['Source', 'github_archive', 'github_files', 'list_files', 'fetch', 'c
 # %% ../../nbs/13_corpora/01_downloads.ipynb #0212ebb9
 import hashlib
 import os
+import tarfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
+from typing import IO
 from urllib.parse import quote
 from zipfile import BadZipFile, ZipFile
 
@@ -30,7 +32,7 @@ class Source:
     "Where a corpus is published, and how to recognise it."
 
     name: str
-    url: str  # a zip archive with one folder at its top, or that folder itself if it ends in a slash
+    url: str  # a zip or tar.gz archive with one folder at its top, or that folder itself if it ends in a slash
     files: Mapping[str, str]  # a pattern within that folder -> the subfolder of ours that takes its matches
     digest: str
     credit: str
@@ -51,16 +53,31 @@ def _matches(name: str, pattern: str) -> bool:
     return fnmatchcase(name, pattern) and not name.startswith((".", "~$")) and not set(name) & set("/\\:")
 
 
+def _members(archive: Path) -> Iterator[tuple[str, IO[bytes]]]:
+    "The name of each file in `archive`, and the file, opened."
+    if archive.name.endswith(".tar.gz"):
+        with tarfile.open(archive) as tarred:
+            for member in tarred:
+                if member.isfile() and (file := tarred.extractfile(member)):
+                    yield member.name, file
+    else:
+        with ZipFile(archive) as zipped:
+            for name in zipped.namelist():
+                with zipped.open(name) as file:
+                    yield name, file
+
+
 def _extract(archive: Path, files: Mapping[str, str], folder: Path) -> None:
     "Copy the `files` of `archive` into `folder`."
-    with ZipFile(archive) as zipped:
+    for subfolder in files.values():
+        (folder / subfolder).mkdir(parents=True, exist_ok=True)
+    for name, file in _members(archive):
+        path = PurePosixPath(name.partition("/")[2])
         for pattern, subfolder in files.items():
             wanted = PurePosixPath(pattern)
-            (folder / subfolder).mkdir(parents=True, exist_ok=True)
-            for member in zipped.namelist():
-                path = PurePosixPath(member.partition("/")[2])
-                if path.parent == wanted.parent and _matches(path.name, wanted.name):
-                    (folder / subfolder / path.name).write_bytes(zipped.read(member))
+            if path.parent == wanted.parent and _matches(path.name, wanted.name):
+                (folder / subfolder / path.name).write_bytes(file.read())
+                break
 
 
 def list_files(folder: Path, pattern: str) -> list[Path]:
@@ -96,7 +113,8 @@ def _transfer(name: str, destinations: Mapping[str, Path]) -> None:
 
 def _download(source: Source, folder: Path) -> None:
     with partial_folder(folder.parent) as partial:
-        archive, fresh = Path(partial, "archive.zip"), Path(partial, "fresh")
+        archive = Path(partial, "archive.tar.gz" if source.url.endswith(".tar.gz") else "archive.zip")
+        fresh = Path(partial, "fresh")
         if source.url.endswith("/"):
             paths = {name: fresh / subfolder / PurePosixPath(name).name for name, subfolder in source.files.items()}
             _transfer(source.name, {source.url + quote(name): path for name, path in paths.items()})
@@ -121,7 +139,7 @@ def fetch(source: Source, cache: Path) -> Path:
         log.warning(f"Downloading {source.name}. Please cite: {source.credit}. Licence: {source.licence}.")
         try:
             _download(source, folder)
-        except (OSError, BadZipFile, zlib.error) as error:  # every network error of Pooch's is an OSError
+        except (OSError, EOFError, BadZipFile, tarfile.TarError, zlib.error) as error:  # Pooch raises OSErrors
             raise InputError(
                 f"Could not download {source.name} from {source.url}: {error}. "
                 f"Try again, or set DPMASK_DATA to a folder that holds a copy as {source.name!r}."

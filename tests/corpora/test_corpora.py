@@ -282,3 +282,18 @@ def test_mrda_as_transcribed_has_chen_et_als_sizes_and_the_editions_rows(corpora
             turns.query("label == 'Q'")[["dialogue", "speaker"]].to_numpy().tolist() for turns in (ours, theirs)
         ]
         assert questions[0] == questions[1]
+
+
+@pytest.mark.slow
+def test_swda_as_released_has_its_manuals_counts_and_the_editions_acts(corpora):
+    if not (corpora / "swda_archive").is_dir():
+        pytest.skip("needs swda_archive in DPMASK_DATA")
+    archive, edition = load_corpus("swda_archive"), load_corpus("swda")
+    assert [turns["dialogue"].nunique() for turns in splits(archive)] == [1003, 112, 19]  # Chen et al.'s Table 4
+    counts = Counter([*archive.train["label"], *archive.val["label"]])
+    in_manual = {"sd": 72_824, "b": 37_096, "sv": 25_197, "aa": 10_820, "ba": 4_633, "qy": 4_624, "x": 3_548}
+    assert {act: counts[act] for act in in_manual} == pytest.approx(in_manual, rel=0.01)
+    assert counts.total() == pytest.approx(197_489, rel=0.001)
+    assert set(counts) == {*edition.train["label"], "x"}
+    opinions = [turns.query("label == 'sv'")[["dialogue", "speaker"]] for turns in (archive.test, edition.test)]
+    assert opinions[0].to_numpy().tolist() == opinions[1].to_numpy().tolist()

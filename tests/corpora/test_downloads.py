@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import tarfile
 import shutil
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -125,6 +126,25 @@ def test_entries_that_point_elsewhere_are_ignored(toy, server, tmp_path):
     server.body = archive(PUBLISHED | dict.fromkeys(strays, b"stray"))
     fetch(toy, tmp_path / "one" / "two")
     assert contents(tmp_path) == {f"one/two/toy/{name}": content for name, content in KEPT.items()}
+
+
+def test_a_tar_archive_gives_the_same_files_and_no_link(toy, server, tmp_path):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w:gz") as tarred:
+        for name, content in PUBLISHED.items():
+            member = tarfile.TarInfo(f"release/{name}")
+            member.size = len(content)
+            tarred.addfile(member, io.BytesIO(content))
+        link = tarfile.TarInfo("release/data/train/link.txt")
+        link.type, link.linkname = tarfile.SYMTYPE, "a.txt"
+        tarred.addfile(link)
+    tarred_toy = replace(toy, url=server.url.replace(".zip", ".tar.gz"))
+    for damaged in buffer.getvalue()[:-60], b"<html>Welcome to the campus network</html>":
+        server.body = damaged
+        with pytest.raises(InputError, match="Could not download toy"):
+            fetch(tarred_toy, tmp_path)
+    server.body = buffer.getvalue()
+    assert contents(fetch(tarred_toy, tmp_path)) == KEPT
 
 
 WHOLE = archive(PUBLISHED)
