@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['TokenIds', 'IGNORED', 'CLASSIFY_PROMPT', 'MASK_PROMPT', 'STOP_THRESHOLD', 'TEXT_TO_TEXT', 'Seq2SeqBackbone',
-           'label_sequences', 'find_forks', 'Seq2SeqClassifier', 'Seq2SeqMasker', 'FlanSettings', 'flan_model']
+           'label_sequences', 'find_forks', 'Seq2SeqClassifier', 'Seq2SeqMasker', 'FlanSettings', 'DualFlanSettings',
+           'flan_model']
 
 # %% ../../nbs/03_masking/07_text_to_text.ipynb #00acba40
 from collections.abc import Sequence
@@ -195,7 +196,7 @@ _TEXT_TO_TEXT_DEFAULTS = {"batch_size": 8, "learning_rate": 4e-4}
 
 
 class FlanSettings(MaskingSettings):
-    "The settings of ft5, r-ft5 and dp-ft5."
+    "The settings of ft5 and r-ft5."
 
     form: Literal["encoder", "text-to-text"] = Field(
         "encoder",
@@ -209,6 +210,18 @@ class FlanSettings(MaskingSettings):
         if values.get("form") == "text-to-text":
             return _TEXT_TO_TEXT_DEFAULTS | values
         return values
+
+
+class DualFlanSettings(FlanSettings):
+    "The settings of dp-ft5."
+
+    @model_validator(mode="before")
+    @classmethod
+    def _like_its_controls(cls, values: dict[str, Any]) -> dict[str, Any]:
+        if values.get("form") == "text-to-text":
+            return values
+        rate = values.get("mask_rate", cls.model_fields["mask_rate"].default)
+        return {"max_mask_rate": rate, "masked_validation": False} | values
 
 
 def flan_model(name: str, settings: FlanSettings, strategy: type[MaskingLoop]) -> MaskingModel[FlanSettings]:

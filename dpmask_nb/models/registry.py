@@ -32,7 +32,7 @@ from ..joint.model import JointModel
 from ..joint.settings import EncoderSettings, JointSettings
 from ..masking.algorithm import DualProcess, NoMasking, RandomMasking
 from ..masking.llama import LlamaModel, LlamaSettings
-from ..masking.text_to_text import FlanSettings, flan_model
+from ..masking.text_to_text import DualFlanSettings, FlanSettings, flan_model
 from ..reading.codebooks import read_codebook
 from ..reading.folders import find_files
 from ..sequence.model import Build, ConversationModel, Featurizer, SingleStepModel
@@ -66,11 +66,15 @@ def _bert(head: Callable[..., Any], **defaults: Any) -> ModelSpec:
 
 
 def with_masking_variants(
-    name: str, build: Callable[..., Model[Any]], settings: type[Settings]
+    name: str, build: Callable[..., Model[Any]], settings: type[Settings], dual_settings: type[Settings] | None = None
 ) -> dict[str, ModelSpec]:
     "The three rows that Kim et al. give a backbone: unmasked, with random masks, and with dual-process masks."
-    strategies = {name: NoMasking, f"r-{name}": RandomMasking, f"dp-{name}": DualProcess}
-    return {name: ModelSpec(partial(build, strategy=s), settings, uses=s.uses) for name, s in strategies.items()}
+    variants = [
+        (name, NoMasking, settings),
+        (f"r-{name}", RandomMasking, settings),
+        (f"dp-{name}", DualProcess, dual_settings or settings),
+    ]
+    return {name: ModelSpec(partial(build, strategy=s), kind, uses=s.uses) for name, s, kind in variants}
 
 
 def _joint(name: str, settings: JointSettings) -> JointModel:
@@ -80,7 +84,7 @@ def _joint(name: str, settings: JointSettings) -> JointModel:
 BUILT_IN = {
     DEFAULT: ModelSpec(_joint, JointSettings, uses=("mask_rate",)),
     "instant": ModelSpec(InstantModel, EncoderSettings, uses=("mask_rate",)),
-    **with_masking_variants("ft5", flan_model, FlanSettings),
+    **with_masking_variants("ft5", flan_model, FlanSettings, DualFlanSettings),
     "crf-asn": _conversation(WordFeaturizer, crf_asn, CrfAsnSettings),
     **with_masking_variants("llama", LlamaModel, LlamaSettings),
     "bert": _bert(FeedForwardHead),
