@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['TokenIds', 'IGNORED', 'CLASSIFY_PROMPT', 'MASK_PROMPT', 'STOP_THRESHOLD', 'TEXT_TO_TEXT', 'Seq2SeqBackbone',
-           'label_sequences', 'find_forks', 'Seq2SeqClassifier', 'Seq2SeqMasker', 'FlanSettings', 'DualFlanSettings',
-           'flan_model']
+           'label_sequences', 'find_forks', 'Seq2SeqClassifier', 'Seq2SeqMasker', 'FlanSettings', 'flan_model',
+           'DualFlanSettings']
 
 # %% ../../nbs/03_masking/07_text_to_text.ipynb #00acba40
 from collections.abc import Sequence
@@ -212,19 +212,36 @@ class FlanSettings(MaskingSettings):
         return values
 
 
-class DualFlanSettings(FlanSettings):
-    "The settings of dp-ft5."
-
-    @model_validator(mode="before")
-    @classmethod
-    def _like_its_controls(cls, values: dict[str, Any]) -> dict[str, Any]:
-        if values.get("form") == "text-to-text":
-            return values
-        rate = values.get("mask_rate", cls.model_fields["mask_rate"].default)
-        return {"max_mask_rate": rate, "masked_validation": False} | values
-
-
 def flan_model(name: str, settings: FlanSettings, strategy: type[MaskingLoop]) -> MaskingModel[FlanSettings]:
     "A masking model in the form that its settings name."
     architecture = ENCODER if settings.form == "encoder" else TEXT_TO_TEXT
     return MaskingModel(name, settings, strategy, architecture)
+
+# %% ../../nbs/03_masking/07_text_to_text.ipynb #60112e1d
+_AS_IN_THE_PAPER = {name: MaskingSettings.model_fields[name].default for name in ("max_mask_rate", "masked_validation")}
+
+
+class DualFlanSettings(FlanSettings):
+    "The settings of dp-ft5."
+
+    max_mask_rate: float = Field(
+        MaskingSettings.model_fields["mask_rate"].default,
+        gt=0,
+        le=1,
+        description="The largest share of a row's words that the masker masks, on average. "
+        "Unless it is given, it follows mask_rate, or is 0.3 in the text-to-text form",
+    )
+    masked_validation: bool = Field(
+        False,
+        description="Score each round on validation text that the masker has masked, as in the paper. "
+        "Unless it is given, only the text-to-text form does",
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_masking_of_form(cls, values: dict[str, Any]) -> dict[str, Any]:
+        if values.get("form") == "text-to-text":
+            return _AS_IN_THE_PAPER | values
+        if "mask_rate" in values:
+            return {"max_mask_rate": values["mask_rate"]} | values
+        return values
