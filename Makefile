@@ -67,13 +67,13 @@ crf-asn: install $(RESULTS)/swda_chain.json
 	$(call sweep,chen-ablations)
 
 chen-2018: crf-asn
-	$(call sweep,chen-baselines)
+	$(call sweep,chen-baselines chen-protocols)
 
 default-model: install  ## The default model on each corpus, and its masks against their controls
 	$(call sweep,default-masking default dialogue-weights)
 
 papers-further: install  ## The papers' other corpora and protocols, which take days on a laptop and have not been run
-	$(call sweep,mrda-archive weights-task kim-draws)
+	$(call sweep,weights-task kim-draws)
 
 $(RESULTS)/analyses.json: | install
 	$(call sweep,analyses)
