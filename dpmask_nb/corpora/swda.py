@@ -34,7 +34,8 @@ def clustered(tags: str) -> str:
 # %% ../../nbs/13_corpora/09_swda.ipynb #e01df0ae
 _UTTERANCE = re.compile(r"\s*(?P<tags>\S.*?)\s+@*(?P<speaker>[AB])\.\d+ utt\d+:(?P<text>.*)")
 _TOPIC = re.compile(r"TOPIC#:?\s*(\d+)")
-_CONTINUATION = "+"
+_COMMENT = re.compile(r"\*.*")
+_CONTINUATION, _NON_VERBAL = "+", "x"
 
 
 def read_call(path: Path) -> pd.DataFrame:
@@ -42,15 +43,17 @@ def read_call(path: Path) -> pd.DataFrame:
     lines = read_lines(path)
     name = path.stem.rpartition("_")[2]
     turns: list[Turn] = []
-    latest: dict[str, int] = {}  # the place of each speaker's last utterance
+    latest: dict[str, int] = {}  # the place of each speaker's last utterance in words
     for line in filter(None, map(_UTTERANCE.match, lines)):
         speaker, act = line["speaker"], clustered(line["tags"])
-        if act != _CONTINUATION:
+        text = _COMMENT.sub("", line["text"])
+        if act not in (_CONTINUATION, _NON_VERBAL):
             latest[speaker] = len(turns)
-            turns.append(Turn(name, speaker, line["text"], [act]))
+        if act != _CONTINUATION:
+            turns.append(Turn(name, speaker, text, [act]))
         elif speaker in latest:  # a few continue something that was said before the transcript begins
             begun = turns[latest[speaker]]
-            turns[latest[speaker]] = begun._replace(text=f"{begun.text} {line['text']}")
+            turns[latest[speaker]] = begun._replace(text=f"{begun.text} {text}")
     with reading(path):
         [topic] = _TOPIC.findall("\n".join(lines))
     return as_table(turns).assign(topic=topic)
