@@ -34,7 +34,7 @@ def clustered(tags: str) -> str:
 # %% ../../nbs/13_corpora/09_swda.ipynb #e01df0ae
 _UTTERANCE = re.compile(r"\s*(?P<tags>\S.*?)\s+@*(?P<speaker>[AB])\.\d+ utt\d+:(?P<text>.*)")
 _TOPIC = re.compile(r"TOPIC#:?\s*(\d+)")
-_COMMENT = re.compile(r"\*.*")
+_COMMENT = re.compile(r"\*+\s*\[\[.*\]\]")
 _CONTINUATION, _NON_VERBAL = "+", "x"
 
 
