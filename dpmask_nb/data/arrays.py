@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Column', 'Rows', 'LabelType', 'turns_of', 'label_type_of', 'is_of_type', 'typed', 'labels_of', 'as_codes',
-           'with_labels', 'Probabilities']
+           'with_labels']
 
 # %% ../../nbs/01_data/14_arrays.ipynb #144dff86
 from collections import Counter
@@ -119,14 +119,3 @@ def with_labels(turns: pd.DataFrame, labels: pd.Series) -> pd.DataFrame:
         return turns
     options = reading_record(turns)["options"]
     return with_record(turns, options={name: value for name, value in options.items() if name != "codebook"})
-
-# %% ../../nbs/01_data/14_arrays.ipynb #e3179d60
-class Probabilities(pd.DataFrame):
-    "A DataFrame that can also be indexed by row and column, as an array is."
-
-    @property
-    def _constructor(self) -> type["Probabilities"]:
-        return Probabilities
-
-    def __getitem__(self, key: Any) -> Any:
-        return self.to_numpy()[key] if isinstance(key, tuple) else super().__getitem__(key)

@@ -29,7 +29,9 @@ def as_text(values: pd.Series) -> pd.Series:
 def as_labels(values: pd.Series) -> pd.Series:
     "`values` as codes: trimmed text, missing where there is none. A list of codes is joined by semicolons."
     if values.dtype == object:
-        cells = ["; ".join(sorted(map(str, v))) if isinstance(v, list | tuple | set) else v for v in values]
+        cells = [
+            "; ".join(sorted(map(str, v))) if isinstance(v, list | tuple | set | np.ndarray) else v for v in values
+        ]
         values = pd.Series(cells, index=values.index, name=values.name, dtype=object)
     labels = as_text(values).str.strip()
     return labels.mask(labels == "")

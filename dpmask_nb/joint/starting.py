@@ -144,7 +144,7 @@ def distill(
 ) -> None:
     "Train the encoder of `network` to give the probabilities that `source` gives to some of the `turns`."
     wanted = sample_blocks(is_codable(turns), _MAX_DISTILL_ROWS, rng)
-    probabilities = source.predict_proba(turns.assign(codable=wanted)).fillna(0)
+    probabilities = source.predict_with_proba(turns.assign(codable=wanted))[0].fillna(0)
     soft_labels = torch.tensor(probabilities.to_numpy()).float()  # (rows, the source's codes)
     student = JointNetwork(
         network.encoder,

@@ -272,6 +272,14 @@ def read_files(
     return make_turns(load_inputs(paths, given.over(remembered)), given, remembered, ask=ask)
 
 # %% ../../nbs/11_reading/12_read.ipynb #fd0c83ae
+def _indexed_like(source: Sources, found: ReadResult) -> pd.DataFrame:
+    "The turns, under the index of `source` if that is a DataFrame of utterances, so that pandas can pair their rows."
+    if not isinstance(source, pd.DataFrame) or not found.sheets or found.sheets[0].layout:
+        return found.turns
+    index = source.index[[line - 1 for line in found.sheets[0].lines]]
+    return found.turns.set_axis(index.set_names([None] * index.nlevels))  # a named index is a column too
+
+
 def _as_header(name: Any) -> Any:
     "A column's name as text, since those of a DataFrame may be numbers."
     if isinstance(name, list | tuple | pd.Index):
@@ -330,6 +338,7 @@ def read_turns(
     Returns:
         A DataFrame with a row for each utterance, in spoken order. Its columns are `dialogue`, `speaker`, `text` and
         `label`, and then the others, as text. A column `codable` is false for any rows that give context only.
+        The rows of a single DataFrame keep their index.
 
     Raises:
         InputError: If a file cannot be read, or could mean two things. The message names the option that settles it.
@@ -349,4 +358,4 @@ def read_turns(
         blank=blank,
         missing=missing,
     )
-    return read_files(paths, options).turns
+    return _indexed_like(paths, read_files(paths, options))

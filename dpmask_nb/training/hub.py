@@ -12,7 +12,7 @@ from pathlib import Path
 from huggingface_hub import hf_hub_download
 
 from ..errors import InputError, Unavailable
-from ..files import PathLike, expanded
+from ..files import PathLike
 from .storage import FORMAT_VERSIONS, damaged, is_part, read_versioned
 
 # %% ../../nbs/02_training/16_hub.ipynb #25bf0722
@@ -20,8 +20,8 @@ _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 
 def is_hub_id(name: PathLike) -> bool:
-    "Whether `name` has the form of a hub id, and is not the name of anything here."
-    return isinstance(name, str) and bool(_HUB_ID.fullmatch(name)) and not expanded(name).exists()
+    "Whether `name` has the form of a hub id, and does not begin with the name of a folder here."
+    return isinstance(name, str) and bool(_HUB_ID.fullmatch(name)) and not Path(name).parent.is_dir()
 
 # %% ../../nbs/02_training/16_hub.ipynb #c58caa03
 def _download(hub_id: str, name: str, revision: str | None) -> Path:

@@ -25,7 +25,6 @@ from .. import __version__
 from dpmask_nb.data.arrays import (
     Column,
     LabelType,
-    Probabilities,
     Rows,
     as_codes,
     is_of_type,
@@ -126,11 +125,26 @@ def _labels_and_validation(
     second: Column | pd.DataFrame | None, val: pd.DataFrame | None
 ) -> tuple[Column | pd.DataFrame | None, pd.DataFrame | None]:
     "The `y` and the `val` of a call to `fit`."
-    if not isinstance(second, pd.DataFrame) or (second.shape[1] == 1 and "text" not in second):
+    if not isinstance(second, pd.DataFrame) or "text" not in second:
         return second, val
     if val is not None:
         raise InputError("There are two tables to validate on. Give one, or one label for each row and then val=.")
     return None, second
+
+
+def _check_y(rows: pd.DataFrame, y: pd.Series, val: pd.DataFrame | None) -> None:
+    "`rows` have taken `y` as their labels. The rows' `codable` column, or `val`, may belong to other labels."
+    if unused := (y.notna().to_numpy() & ~is_codable(rows)).sum():
+        log.warning(
+            f"{unused:,} label(s) are not learned, as their rows are not codable. To learn them, drop that column."
+        )
+    if val is None:
+        return
+    codes, val_codes = (set(map(code_key, code_counts(as_turns(table)["label"], ()))) for table in (rows, val))
+    if codes and val_codes and codes.isdisjoint(val_codes):
+        raise InputError(
+            "The validation table has none of the codes in y. Give it a label column that is spelt as y is."
+        )
 
 
 def _type_of_codes(given: pd.Series | None, codes: list[str], is_y: bool) -> LabelType:
@@ -280,6 +294,7 @@ class Model(ABC, Generic[S]):
         if y is not None:
             given_labels = labels_of(y, len(rows))
             rows = with_labels(rows, given_labels)
+            _check_y(rows, given_labels, val)
         elif not isinstance(train, pd.DataFrame) and not self.uses_definitions:
             raise InputError("A list of strings has no codes. Give them too, as in fit(texts, labels).")
         train = self.with_codebook(rows)
@@ -512,7 +527,7 @@ class Model(ABC, Generic[S]):
         """
         return self.predict_table(turns)["predicted"]
 
-    def predict_proba(self, turns: Rows) -> pd.DataFrame:
+    def predict_proba(self, turns: Rows) -> pd.DataFrame | FloatArray:
         """Give each row a probability for each code.
 
         Args:
@@ -520,14 +535,14 @@ class Model(ABC, Generic[S]):
 
         Returns:
             A row for each row of `turns`, and a column for each of `classes_`. If the model `has_several_codes`, each
-            is the probability that the row has that code, and a row may sum to more than 1. After `fit(X, y)`, it can
-            also be indexed as an array, as in `[:, 1]`.
+            is the probability that the row has that code, and a row may sum to more than 1. It is a DataFrame,
+            but after `fit(X, y)` an array, as in scikit-learn.
         """
         probabilities = self.predict_with_proba(turns)[0]
         if self.label_type != "text":
             probabilities.columns = pd.Index(typed(pd.Series(self.labels_), self.label_type))
             probabilities = probabilities.sort_index(axis="columns")
-        return Probabilities(probabilities) if self._fitted_with_y else probabilities
+        return probabilities.to_numpy() if self._fitted_with_y else probabilities
 
     def predict_table(self, turns: Rows, *, progress: bool = True, prepared: bool = False) -> pd.DataFrame:
         """Code each row, and say how sure the model is.

@@ -2,9 +2,9 @@
 
 import hashlib
 import io
-import tarfile
 import shutil
 import socket
+import tarfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer

@@ -17,6 +17,7 @@ from arro3.io import write_parquet
 import dpmask_nb as dp
 from dpmask_nb.files import sources_of
 from dpmask_nb.formats import arrow, limits
+from dpmask_nb.training.toys import toy_turns
 
 ROOT = Path(__file__).parents[2]
 ROLES = ["dialogue", "speaker", "text", "label"]
@@ -101,6 +102,19 @@ def test_a_frame_and_a_parquet_file_are_read_as_a_workbook_is(options):
 def test_numbered_codes_with_a_gap_keep_their_spelling(dtype):
     frame = EXPECTED.assign(label=pd.Series([1, 2, None, 10, 1]).astype(dtype))
     assert dp.read_turns(frame)["label"].fillna("").tolist() == ["1", "2", "", "10", "1"]
+
+
+@pytest.mark.parametrize("index", [range(100, 220), [*range(60)] * 2, pd.Index(map(str, range(120)), name="id")])
+def test_predictions_line_up_with_the_frame_that_was_read(index):
+    frame = toy_turns(120).set_axis(index)
+    turns = dp.read_turns(frame)
+    model = dp.make_model("svm", progress=False).fit(*dp.hold_out(turns))
+    frame["predicted"] = model.predict(turns)
+    assert frame["predicted"].tolist() == model.predict(toy_turns(120)).tolist()
+
+
+def test_a_blank_row_takes_its_index_with_it():
+    assert dp.read_turns(EXPECTED.reindex([4, 9, 3])).index.tolist() == [4, 3]
 
 
 def test_a_frames_index_and_headers_may_be_of_any_kind():

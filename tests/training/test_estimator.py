@@ -49,7 +49,7 @@ def test_every_model_can_be_searched_pickled_and_saved(case, quick, backbones, t
     assert best.classes_.tolist() == [-1, 2, 10]
 
     texts = TEST["text"].tolist()[:6]
-    alone = pd.concat([best.predict_proba([text]) for text in texts])
+    alone = np.vstack([best.predict_proba([text]) for text in texts])
     assert np.allclose(best.predict_proba(texts), alone, atol=1e-4)
     joblib.dump(best, tmp_path / "pickled")
     best.save(tmp_path / "saved")
@@ -96,9 +96,9 @@ def test_a_wrong_parameter_changes_nothing():
 
 def test_new_parameters_wait_for_the_next_fit(numbered):
     model = svm().fit(X, Y).set_params(previous_turn=False)
-    assert model.predict_proba(TEST).equals(numbered.predict_proba(TEST))
+    assert np.array_equal(model.predict_proba(TEST), numbered.predict_proba(TEST))
     assert model.fit(X, Y) is model
-    assert model.predict_proba(TEST).equals(svm(previous_turn=False).fit(X, Y).predict_proba(TEST))
+    assert np.array_equal(model.predict_proba(TEST), svm(previous_turn=False).fit(X, Y).predict_proba(TEST))
 
 
 def test_cross_validation_gives_the_scores_of_a_loop_by_hand():
@@ -149,9 +149,11 @@ def test_a_search_on_two_processes_is_the_same_as_on_one(quick, monkeypatch):
 
 def test_whole_numbers_come_back_in_their_own_order(numbered, tmp_path):
     numbered.save(tmp_path)
-    for model in numbered, dp.load_model(tmp_path), svm().fit(FEW.assign(label=Y)):
+    from_table = svm().fit(FEW.assign(label=Y))
+    assert from_table.predict_proba(TEST).columns.tolist() == np.unique(Y).tolist()
+    for model in numbered, dp.load_model(tmp_path), from_table:
         probabilities, predicted = model.predict_proba(TEST), model.predict(TEST)
-        assert model.classes_.tolist() == probabilities.columns.tolist() == np.unique(Y).tolist()
+        assert model.classes_.tolist() == np.unique(Y).tolist()
         assert predicted.dtype == model.classes_.dtype == model.predict_table(TEST)["runner_up"].dtype == np.int64
         assert (model.classes_[np.asarray(probabilities).argmax(1)] == predicted).all()
         assert accuracy_score(TEST["label"].map(NUMBERS), predicted) > 0.8
@@ -176,12 +178,12 @@ def test_a_version_6_model_predicts_its_numbers_as_it_did():
     expected = pd.read_csv(V6 / "expected.csv")
     assert json.loads((V6 / "model" / "model.json").read_bytes())["version"] == 6
     assert model.predict(expected["text"]).tolist() == expected["predicted"].tolist()
-    assert np.allclose(model.predict_proba(expected["text"])[:, :], expected[["-1", "2", "10"]], atol=1e-4)
+    assert np.allclose(model.predict_proba(expected["text"]), expected[["-1", "2", "10"]], atol=1e-4)
 
 
 def test_no_column_of_the_rows_leaks_past_y(numbered, monkeypatch):
     wrong = FEW.assign(label=FEW["label"].shift(1), answer=Y)
-    assert svm().fit(wrong, y=Y).predict_proba(wrong).equals(numbered.predict_proba(X))
+    assert np.array_equal(svm().fit(wrong, y=Y).predict_proba(wrong), numbered.predict_proba(X))
     assert numbered.score(wrong, Y) == numbered.score(X, Y)
     with pytest.raises(dp.InputError, match="no coded rows"):
         svm().fit(FEW, [None] * len(FEW))
@@ -193,9 +195,30 @@ def test_no_column_of_the_rows_leaks_past_y(numbered, monkeypatch):
 def test_labels_go_by_position_and_may_have_gaps(numbered):
     shuffled_index = pd.Series(Y, index=X.index[::-1])
     for labels in shuffled_index, shuffled_index.to_frame(), Y[:, None], Y.astype(np.float32), Y.tolist():
-        assert svm().fit(X, labels).predict_proba(TEST).equals(numbered.predict_proba(TEST))
+        assert np.array_equal(svm().fit(X, labels).predict_proba(TEST), numbered.predict_proba(TEST))
     gaps = [None if row % 7 == 0 else label for row, label in enumerate(Y)]
     assert svm().fit(X, gaps).classes_.tolist() == [-1, 2, 10]
+
+
+def test_after_fit_with_y_the_first_probabilities_are_the_first_rows():
+    model = svm().fit(X, np.unique(Y, return_inverse=True)[1])  # whose classes could pass for row numbers
+    assert [np.argmax(row) for row in model.predict_proba(TEST)] == model.predict(TEST).tolist()
+    assert model.predict_proba(TEST)[0].sum() == pytest.approx(1)
+
+
+def test_several_codes_may_be_an_array():
+    codes = [[label, "short"] if row % 2 else [label] for row, label in enumerate(FEW["label"])]
+    from_arrays = svm().fit(X, pd.Series(map(np.array, codes)))
+    assert from_arrays.classes_.tolist() == sorted({*FEW["label"], "short"})
+
+
+def test_labels_that_do_not_fit_the_tables_are_refused_or_counted(caplog):
+    with pytest.raises(dp.InputError, match="none of the codes in y"):
+        svm().fit(X, Y, val=TEST)
+    with pytest.raises(dp.InputError, match="one label for each row"):
+        svm().fit(X, pd.get_dummies(Y))
+    svm().fit(X.assign(codable=np.arange(len(X)) >= 7), Y)
+    assert "7 label(s) are not learned" in caplog.text
 
 
 def test_a_table_in_second_place_is_still_for_validation():
