@@ -322,7 +322,9 @@ def cut_fold(
     train, val, test = folds[fold]
     scored = [_capped(turns, options.get("score_rows")) for turns in (test, val)]
     if rows is None:
-        share = _only(options, *_SHARE) | ({"seed": seed} if options.get("seed") == "each" else {})
+        share = _only(options, *_SHARE)
+        if share.get("seed") == "each":
+            share["seed"] = seed
         return Splits(*take_share(train, val, fraction, **share), *scored)
     check_drawable(options)
     return Splits(_drawn(train, rows, seed), val[:0], *scored)
