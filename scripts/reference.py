@@ -455,7 +455,8 @@ def models() -> Blocks:
     yield "## Shared settings"
     for kind, names in users.items():
         yield f"### {capitalised(group_title(kind))}"
-        yield "Every model has these." if kind is Settings else f"These are settings of {codes(names)}."
+        owners = [*families.get(kind, {}), *names]
+        yield "Every model has these." if kind is Settings else f"These are settings of {codes(owners)}."
         yield setting_entries(kind, {})
         yield see_also("guides/models", kind)
 
