@@ -6,14 +6,12 @@
 __all__ = ['AUDIT', 'AUDIT_PROBABILITY', 'draw_audit']
 
 # %% ../../nbs/18_comparisons/01_audit.ipynb #3bba2090
-from numbers import Integral
-
 import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
 
 from ..data.turns import BoolArray, FloatArray, IntArray
-from ..errors import InputError
+from ..errors import InputError, is_whole_number
 
 # %% ../../nbs/18_comparisons/01_audit.ipynb #8147bf1f
 AUDIT = "audit"  # the reason for which such a row was coded
@@ -56,7 +54,7 @@ def _systematic(chances: FloatArray, strata: IntArray, dialogues: IntArray, rng:
 
 def _check(frame: pd.DataFrame, rows: int, seed: int) -> None:
     for name, value in ("The audit's rows", rows), ("seed", seed):
-        if isinstance(value, bool) or not isinstance(value, Integral) or value < 0:
+        if not is_whole_number(value) or value < 0:
             raise InputError(f"{name} must be a whole number of 0 or more, not {value!r}.")
     if missing := [name for name in ("dialogue", "group", AUDIT_PROBABILITY, "drawn") if name not in frame]:
         raise InputError(f"The audit's frame has no column {missing[0]!r}.")

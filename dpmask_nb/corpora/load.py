@@ -10,7 +10,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib.resources import files
-from numbers import Integral, Real
+from numbers import Real
 from pathlib import Path
 from typing import Never
 
@@ -25,7 +25,7 @@ from .swda import SWDA_ARCHIVE
 from .talkmoves import read_talkmoves, shuffled
 from ..data.sample import load_sample
 from ..data.turns import as_turns, is_coded
-from ..errors import InputError, unknown
+from ..errors import InputError, is_whole_number, unknown
 
 # %% ../../nbs/13_corpora/10_load.ipynb #4bee69c8
 BENCHMARK = tuple(BENCHMARK_LOADERS)
@@ -172,7 +172,7 @@ def _check(name: str, fraction: object, seed: object, labels: str | None, switch
 def _check_share(fraction: object, seed: object, switches: Mapping[str, object]) -> None:
     if isinstance(fraction, bool) or not isinstance(fraction, Real) or not 0 < float(fraction) <= 1:
         raise InputError(f"fraction must be a number above 0 and at most 1, such as 0.05 for 5%, not {fraction!r}.")
-    if isinstance(seed, bool) or not isinstance(seed, Integral | None):
+    if seed is not None and not is_whole_number(seed):
         raise InputError(f"seed must be a whole number or None, not {seed!r}.")
     for switch, value in switches.items():
         if not isinstance(value, bool | np.bool_):

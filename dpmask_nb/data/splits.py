@@ -8,7 +8,6 @@ __all__ = ['hold_out', 'group_numbers', 'Fold', 'leave_one_group_out', 'assign_f
 # %% ../../nbs/01_data/06_splits.ipynb #fb8f9058
 from collections import Counter
 from collections.abc import Collection
-from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +16,7 @@ import pandas as pd
 from .scope import within_scope
 from .several import split_codes, whole_codes
 from .turns import IntArray, as_text, as_turns, is_coded, was_uncertain
-from ..errors import InputError, unknown
+from ..errors import InputError, is_whole_number, unknown
 
 # %% ../../nbs/01_data/06_splits.ipynb #a1c8559b
 def _choose(units: IntArray, labels: pd.Series, whole: Collection[str], share: float, seed: int) -> list[int]:
@@ -177,7 +176,7 @@ def take_stretches(turns: pd.DataFrame, rows: int, seed: int, lengths: tuple[int
     "Exactly `rows` coded rows, in random stretches of conversation. `lengths` bounds the coded rows of a whole one."
     turns = within_scope(as_turns(turns))  # before the cuts, as a stretch may be too short to show whom codes cover
     coded = is_coded(turns)
-    if isinstance(rows, bool) or not isinstance(rows, Integral) or not 0 <= rows <= coded.sum():
+    if not is_whole_number(rows) or not 0 <= rows <= coded.sum():
         raise InputError(f"rows must be a whole number from 0 to {coded.sum():,}, the coded rows, not {rows!r}.")
     rng = np.random.default_rng(seed)
     stretches = _stretches(turns, lengths, rng)

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 import submitit
 
-from ..errors import InputError, log
+from ..errors import InputError, is_whole_number, log
 from ..files import PathLike, atomic_write, exclusive, making
 from .chunks import SLURM_FOLDER, chunks_left, read_chunk, store_chunk
 from ..progress import progress_bar
@@ -75,10 +75,10 @@ def checked_request(slurm: bool | Mapping[str, Any]) -> Request:
     parameters = {} if isinstance(slurm, bool) else dict(slurm)
     tasks = parameters.pop("tasks", USUAL_TASKS)
     device = parameters.pop("device", "auto")
-    if isinstance(tasks, bool) or not isinstance(tasks, int) or not 1 <= tasks <= ARRAY_SIZE:
+    if not is_whole_number(tasks) or not 1 <= tasks <= ARRAY_SIZE:
         raise InputError(f"In {_WHERE}, tasks is a whole number from 1 to {ARRAY_SIZE:,}, not {tasks!r}.")
     slurm_executor(Path(SLURM_FOLDER), parameters, _WHERE)  # for its checks. It writes nothing until it submits
-    return Request(parameters, tasks, device)
+    return Request(parameters, int(tasks), device)
 
 # %% ../../nbs/14_labelling/07_cluster.ipynb #03b465a7
 _ERROR = re.compile(r"^[\w.]*(Error|Exception|Unavailable): |CANCELLED|oom.kill")  # as Python and Slurm report one

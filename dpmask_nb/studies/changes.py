@@ -147,5 +147,5 @@ def column_changes(
 
     rows = news.index.to_numpy()
     versions = [talk.transcripts[digest] for digest in talk.digest_of_row[rows]]
-    names = [source.name + MENDED * mended for mended in is_mended.iloc[rows].tolist()]
+    names = [source.name + MENDED if mended else source.name for mended in is_mended.iloc[rows].tolist()]
     return list(map(Entry, versions, talk.turn_of_row[rows], news["code"], names, news["replaces"])), list(news["was"])

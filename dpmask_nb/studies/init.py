@@ -85,12 +85,15 @@ class _Draft:
 
     def __init__(self, paths: Sequence[Path], folder: Path, options: ReadOptions, coder: str) -> None:
         self.folder, self.options, self.coder = folder, options, coder
-        self.heap = sort_out(paths, options)
+        self.sorted_files = sort_out(paths, options)
         with collected_notices():
-            self.turns, self.headers = stack_talk(self.heap.talk, options)
+            self.turns, self.headers = stack_talk(self.sorted_files.talk, options)
         guesses = guess_schemes(self.turns, [name for name in options.label_columns if name])
-        self.copies = coded_copies(self.heap.talk, self.turns, guesses) if guesses else []
-        self.codebooks = [*([expanded(str(options.codebook))] if options.codebook else []), *self.heap.codebooks]
+        self.copies = coded_copies(self.sorted_files.talk, self.turns, guesses) if guesses else []
+        self.codebooks = [
+            *([expanded(str(options.codebook))] if options.codebook else []),
+            *self.sorted_files.codebooks,
+        ]
         self.schemes: dict[str, SchemeGuess] = {}
         for guess in guesses:
             self.schemes[_name(_scheme_in(guess), self.schemes, "codes")] = guess
@@ -108,11 +111,11 @@ class _Draft:
 
     def _copy_folders(self) -> list[Path]:
         "The folders in which every transcript is a copy."
-        others = {sheet.path.parent for sheet in self.heap.talk if sheet.path not in self.copies}
+        others = {sheet.path.parent for sheet in self.sorted_files.talk if sheet.path not in self.copies}
         return [folder for folder in dict.fromkeys(path.parent for path in self.copies) if folder not in others]
 
     def transcripts(self) -> Iterator[str]:
-        talk = [sheet for sheet in self.heap.talk if sheet.path not in self.copies]
+        talk = [sheet for sheet in self.sorted_files.talk if sheet.path not in self.copies]
         paths = list(dict.fromkeys(sheet.folder or sheet.path for sheet in talk))
         parents = {sheet.path.parent for sheet in talk}
         yield f"transcripts: {self._paths(parents if len(parents) == 1 and all(map(Path.is_dir, paths)) else paths)}"
@@ -189,7 +192,7 @@ class _Draft:
         folders = self._copy_folders()
         first = self.coder or next(filter(None, map(_first_coder, self.schemes.values())), "")
         if folders and not first:
-            first = next(sheet.path for sheet in self.heap.talk if sheet.path not in self.copies).parent.name
+            first = next(sheet.path for sheet in self.sorted_files.talk if sheet.path not in self.copies).parent.name
         columns: dict[str, dict[str, str]] = {}
         for scheme, guess in self.schemes.items():
             for number, header in enumerate(guess.others, start=2):
@@ -211,7 +214,7 @@ class _Draft:
             yield f"    {line}"
 
     def comparisons(self) -> Iterator[str]:
-        facts = self.heap.facts
+        facts = self.sorted_files.facts
         yield f"facts: {self._paths(facts)}" if facts else "# facts: facts.xlsx  # a row for each conversation"
         others = self.turns.iloc[:, len(COLUMNS) :]
         is_constant = others.groupby(self.turns["dialogue"]).nunique().max().eq(1) & others.nunique().gt(1)
@@ -260,6 +263,6 @@ def init_study(paths: Paths, out: PathLike = "study.yaml", *, coder: str | None 
     check_writable(target)
     given = [expanded(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     draft = _Draft(given, target.parent, ReadOptions.checked(reading), coder or "")
-    with atomic_write(target, private_among({sheet.path for sheet in draft.heap.talk})) as temporary:
+    with atomic_write(target, private_among({sheet.path for sheet in draft.sorted_files.talk})) as temporary:
         temporary.write_text(draft.text(), encoding="utf-8")
     return load_study(target)

@@ -9,13 +9,12 @@ __all__ = ['Outcome', 'Study', 'load_study']
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from ..errors import InputError, printable
+from ..errors import InputError, is_whole_number, printable
 from ..files import PathLike, exclusive
 from .coding import Coding
 from .contents import Contents
@@ -267,7 +266,7 @@ class Study:
 
 
 def _check_rows(rows: int) -> None:
-    if isinstance(rows, bool) or not isinstance(rows, Integral) or rows < 0:
+    if not is_whole_number(rows) or rows < 0:
         raise InputError(f"rows must be a whole number, 0 or more, and not {rows!r}.")
 
 
