@@ -32,8 +32,8 @@ class Source:
     "Where a corpus is published, and how to recognise it."
 
     name: str
-    url: str  # a zip or tar.gz archive with one folder at its top, or that folder itself if it ends in a slash
-    files: Mapping[str, str]  # a pattern within that folder -> the subfolder of ours that takes its matches
+    url: str  # a zip or tar.gz archive, or a folder if it ends in a slash
+    files: Mapping[str, str]  # a pattern within it, or its top folder -> the subfolder of ours that takes its matches
     digest: str
     credit: str
     licence: str
@@ -67,17 +67,24 @@ def _members(archive: Path) -> Iterator[tuple[str, IO[bytes]]]:
                     yield name, file
 
 
+def _subfolder_for(path: PurePosixPath, files: Mapping[str, str]) -> str | None:
+    "The subfolder of ours that takes the file at `path`, if any does."
+    for pattern, subfolder in files.items():
+        wanted = PurePosixPath(pattern)
+        if path.parent == wanted.parent and _matches(path.name, wanted.name):
+            return subfolder
+    return None
+
+
 def _extract(archive: Path, files: Mapping[str, str], folder: Path) -> None:
     "Copy the `files` of `archive` into `folder`."
     for subfolder in files.values():
         (folder / subfolder).mkdir(parents=True, exist_ok=True)
+    has_top_folder = all(_subfolder_for(PurePosixPath(name), files) is None for name, _ in _members(archive))
     for name, file in _members(archive):
-        path = PurePosixPath(name.partition("/")[2])
-        for pattern, subfolder in files.items():
-            wanted = PurePosixPath(pattern)
-            if path.parent == wanted.parent and _matches(path.name, wanted.name):
-                (folder / subfolder / path.name).write_bytes(file.read())
-                break
+        path = PurePosixPath(name.partition("/")[2] if has_top_folder else name)
+        if (target := _subfolder_for(path, files)) is not None:
+            (folder / target / path.name).write_bytes(file.read())
 
 
 def list_files(folder: Path, pattern: str) -> list[Path]:

@@ -193,6 +193,7 @@ class Seq2SeqMasker(LearnedMasker):
 # %% ../../nbs/03_masking/07_text_to_text.ipynb #4bbaa9f4
 TEXT_TO_TEXT: Architecture = Architecture(Seq2SeqBackbone, Seq2SeqClassifier, Seq2SeqMasker)
 _TEXT_TO_TEXT_DEFAULTS = {"batch_size": 8, "learning_rate": 4e-4}
+_AS_IN_THE_PAPER = {name: MaskingSettings.model_fields[name].default for name in ("max_mask_rate", "masked_validation")}
 
 
 class FlanSettings(MaskingSettings):
@@ -211,6 +212,11 @@ class FlanSettings(MaskingSettings):
             return _TEXT_TO_TEXT_DEFAULTS | values
         return values
 
+    def implied(self) -> set[str]:
+        usual = self.model_validate({"form": self.form, "mask_rate": self.mask_rate})
+        following = [*_TEXT_TO_TEXT_DEFAULTS, *_AS_IN_THE_PAPER]
+        return {name for name in following if getattr(self, name) == getattr(usual, name)}
+
 
 def flan_model(name: str, settings: FlanSettings, strategy: type[MaskingLoop]) -> MaskingModel[FlanSettings]:
     "A masking model in the form that its settings name."
@@ -218,9 +224,6 @@ def flan_model(name: str, settings: FlanSettings, strategy: type[MaskingLoop]) -
     return MaskingModel(name, settings, strategy, architecture)
 
 # %% ../../nbs/03_masking/07_text_to_text.ipynb #60112e1d
-_AS_IN_THE_PAPER = {name: MaskingSettings.model_fields[name].default for name in ("max_mask_rate", "masked_validation")}
-
-
 class DualFlanSettings(FlanSettings):
     "The settings of dp-ft5."
 

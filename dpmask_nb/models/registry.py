@@ -222,6 +222,8 @@ def load_model(
     try:
         bundle = migrate(bundle)
         model = build_model(bundle.state.get("opens_as", bundle.state["name"]), bundle.state["settings"] | here)
+        for name in model.settings.implied():  # so that it follows a later change to what it came from
+            model.given_settings.pop(name, None)
         if model.name != bundle.state["name"]:  # only the user's own strategy can train it again
             model.name = bundle.state["name"]
             model.factory = build_model

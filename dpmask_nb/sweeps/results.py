@@ -7,6 +7,7 @@ __all__ = ['MANY_DIALOGUES', 'hardware_label', 'collect', 'load_results', 'paire
 
 # %% ../../nbs/23_sweeps/07_results.ipynb #f2816921
 import json
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -93,11 +94,29 @@ def collect(plan: Plan, key: Key | None = None) -> pd.DataFrame:
     return _table(rows)
 
 
+def _changed_defaults(rows: list[dict[str, Any]], results: list[dict[str, Any]]) -> dict[str, set[str]]:
+    "For each method, the settings that differ among the seeds of one experiment, as when a release changed a default."
+    first_values: dict[tuple[Any, ...], Any] = {}
+    changed: dict[str, set[str]] = defaultdict(set)
+    for row, result in zip(rows, results, strict=True):
+        experiment = [row[column] for column in ("method", "data", "fraction", "rows", "fold", "split")]
+        for name, value in result["settings"].items():
+            if name != "seed" and value != first_values.setdefault((*experiment, name), value):
+                changed[row["method"]].add(name)
+    return changed
+
+
 def _in_folder(folder: Path) -> pd.DataFrame:
     folders = Folders(folder, private_folder(folder))
     key = Key(folders.private)
     paths = sorted(folder.glob("[!.]*.json"))
-    return _table([_row(folders, path.stem, key.reveal(read_result(path))) for path in paths])
+    results = [key.reveal(read_result(path)) for path in paths]
+    rows = [_row(folders, path.stem, result) for path, result in zip(paths, results, strict=True)]
+    changed = _changed_defaults(rows, results)
+    for row, result in zip(rows, results, strict=True):
+        telling = {name: value for name, value in result["settings"].items() if name in changed[row["method"]]}
+        row["method"] = name_with_values(result["model"], result.get("overrides", {}) | telling)
+    return _table(rows)
 
 
 def load_results(source: PathLike, out: PathLike | None = None) -> pd.DataFrame:

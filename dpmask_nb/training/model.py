@@ -385,10 +385,11 @@ class Model(ABC, Generic[S]):
 
     def clone(self, **changes: Any) -> "Model[Any]":
         "An untrained model with this name, these descriptions and these settings, apart from the `changes`."
-        settings = dict(self.settings)
+        implied = self.settings.implied() - self.given_settings.keys()
+        settings = {name: value for name, value in self.settings if name not in implied}
         if "backbone" not in self.settings.model_fields_set:
             settings.pop("backbone", None)  # so that training is still free to pick one that can read the text
-        clone = self.factory(self.name, settings | changes)
+        clone = self.factory(self.name, self.settings.changed(settings, changes))
         if "codebook" not in changes:
             clone.take_descriptions(self)
             clone.private_codebook = self.private_codebook

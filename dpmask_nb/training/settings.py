@@ -35,6 +35,10 @@ class Settings(BaseModel):
         "The values that decide a fit, in the terms by which stored files are named."
         return in_stored_terms(self.model_dump())
 
+    def implied(self) -> set[str]:
+        "The settings whose defaults follow from another setting, and that have those defaults."
+        return set()
+
     @classmethod
     def changed(cls, values: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
         "`values` with these `changes`, less any value that only followed from one that has changed."

@@ -128,14 +128,15 @@ def test_entries_that_point_elsewhere_are_ignored(toy, server, tmp_path):
     assert contents(tmp_path) == {f"one/two/toy/{name}": content for name, content in KEPT.items()}
 
 
-def test_a_tar_archive_gives_the_same_files_and_no_link(toy, server, tmp_path):
+@pytest.mark.parametrize("top", ["release/", "./", ""])
+def test_a_tar_archive_gives_the_same_files_and_no_link(top, toy, server, tmp_path):
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w:gz") as tarred:
         for name, content in PUBLISHED.items():
-            member = tarfile.TarInfo(f"release/{name}")
+            member = tarfile.TarInfo(top + name)
             member.size = len(content)
             tarred.addfile(member, io.BytesIO(content))
-        link = tarfile.TarInfo("release/data/train/link.txt")
+        link = tarfile.TarInfo(f"{top}data/train/link.txt")
         link.type, link.linkname = tarfile.SYMTYPE, "a.txt"
         tarred.addfile(link)
     tarred_toy = replace(toy, url=server.url.replace(".zip", ".tar.gz"))

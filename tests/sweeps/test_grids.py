@@ -281,6 +281,15 @@ def test_results_from_before_a_change_are_left_out_of_the_grid_and_refused_in_a_
         dp.results_table(dp.load_results("results"))
 
 
+def test_a_folder_tells_apart_the_seeds_from_before_and_after_a_default_changed():
+    finish(grid := plan("{data: sample, models: svm, fractions: 0.3, seeds: [0, 1]}"))
+    assert set(dp.load_results("results")["method"]) == {"svm"}
+    path = grid.result(grid.runs()[0])
+    result = dp.read_result(path)
+    path.write_text(json.dumps(result | {"settings": result["settings"] | {"speakers": False}}))
+    assert dp.load_results("results")["method"].tolist() == ["svm (speakers=False)", "svm (speakers=True)"]
+
+
 def test_a_folder_opens_whole_with_settings_that_no_longer_exist_and_names_the_default_as_users_do():
     finish(grid := plan("{data: sample, models: hmm, fractions: 0.3}"))
     result = dp.read_result(grid.result(grid.runs()[0]))

@@ -81,6 +81,20 @@ def test_setting_a_parameter_is_the_same_as_making_the_model_with_it(name, chang
     assert changed.get_params() == made.get_params() and type(changed) is type(made)
 
 
+@pytest.mark.parametrize("given", [{}, {"max_mask_rate": 0.15, "batch_size": 16}, {"form": "text-to-text"}])
+@pytest.mark.parametrize("changes", [{"mask_rate": 0.4}, {"form": "text-to-text"}, {"form": "encoder"}])
+def test_in_a_clone_a_default_follows_its_cause_and_a_given_value_stays(given, changes):
+    model, made = dp.make_model("dp-ft5", **given), dp.make_model("dp-ft5", **given | changes)
+    assert model.clone(**changes).get_params() == clone(model).set_params(**changes).get_params() == made.get_params()
+
+
+def test_a_default_follows_its_cause_in_a_loaded_model(quick, tmp_path):
+    dp.make_model("dp-ft5", **quick | {"rounds": 1}).fit(FEW).save(tmp_path / "model")
+    loaded = dp.load_model(tmp_path / "model")
+    assert clone(loaded).get_params() == loaded.get_params()
+    assert clone(loaded).set_params(mask_rate=0.4).settings.max_mask_rate == 0.4
+
+
 def test_a_preset_takes_effect_when_every_setting_was_given():
     model = dp.make_model("default", **dp.make_model("default").get_params())
     assert model.set_params(preset="fast").settings.backbone == PRESETS["fast"]
