@@ -60,7 +60,7 @@ oasis: install
 	$(call sweep,oasis-masking)
 
 kim-2024: oasis $(RESULTS)/analyses.json
-	$(call sweep,oasis-models text-to-text)
+	$(call sweep,oasis-patience oasis-models text-to-text)
 
 crf-asn: install $(RESULTS)/swda_chain.json
 	$(BIN)/dpmask sweep grids/reduced/chen-baselines.yaml --only crf-asn
@@ -72,7 +72,7 @@ chen-2018: crf-asn
 default-model: install  ## The default model on each corpus, and its masks against their controls
 	$(call sweep,default-masking default dialogue-weights)
 
-papers-further: install  ## The papers' other corpora and protocols, which take days on a laptop and have not been run
+papers-further: install  ## The papers' other corpora and protocols, which take days on a laptop. Most of their runs are yet to be made
 	$(call sweep,weights-task kim-draws)
 
 $(RESULTS)/analyses.json: | install

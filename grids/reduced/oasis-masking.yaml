@@ -7,5 +7,5 @@ models:
 baseline: ft5
 parts:
   - {fractions: 0.05, seeds: [0, 1, 2]}
-  - {fractions: 0.05, seeds: [0, 1, 2, 3, 4], models: dp-ft5}
+  - {fractions: 0.05, seeds: [0, 1, 2, 3, 4], models: [ft5, r-ft5, dp-ft5]}
   - {fractions: [0.2, 1]}
