@@ -30,6 +30,8 @@ def dialogue(rows, awkward=True):
 def check_agrees(model, turns):
     session = dp.live_session(model)
     table, probabilities = model.predict_table(turns), model.predict_proba(turns)
+    if isinstance(probabilities, np.ndarray):  # after fit(X, y)
+        probabilities = pd.DataFrame(probabilities, turns.index, model.classes_)
     for row, said in turns.iterrows():
         code = session.add(said["text"], said["speaker"])
         if pd.isna(table["predicted"][row]):

@@ -118,7 +118,8 @@ def test_alone_every_row_is_there_after_a_kill(page, serve, folder):
 
 
 def run_cell(page, number):
-    """Run a cell, and give it. Until the kernel is attached, JupyterLab drops the request without a word."""
+    """Run a cell, and give it. Until the kernel is attached, JupyterLab drops the request, or asks for a kernel."""
+    page.wait_for_selector(".jp-Notebook-ExecutionIndicator[data-status='idle']", state="attached")
     cell = page.locator(".jp-Cell").nth(number)
     for _ in range(100):
         cell.locator(".cm-content").click()
@@ -147,6 +148,7 @@ def test_in_jupyterlab_every_row_is_there_after_a_kill(page, folder, tmp_path_fa
         try:
             found = (re.search(r"(http://127.0.0.1:[1-9]\d*/lab)(\?token=\w+)", line) for line in lab.stderr)
             address = next(filter(None, found))
+            page.add_locator_handler(page.locator(".jp-Dialog"), lambda: page.keyboard.press("Escape"))  # its own
             page.goto(f"{address[1]}/tree/coding.ipynb{address[2]}")
             run_cell(page, 1).locator(".row .said").click()
             page.keyboard.press("2")
