@@ -21,7 +21,15 @@ from ..errors import InputError, is_whole_number, log
 from ..files import PathLike, atomic_write, exclusive, making
 from .chunks import SLURM_FOLDER, chunks_left, read_chunk, store_chunk
 from ..progress import progress_bar
-from ..slurm import ARRAY_SIZE, notice_submitted, queued, slurm_executor, submit_array, watch_queue
+from dpmask_nb.slurm import (
+    ARRAY_SIZE,
+    check_device_name,
+    notice_submitted,
+    queued,
+    slurm_executor,
+    submit_array,
+    watch_queue,
+)
 
 if TYPE_CHECKING:  # files are read before PyTorch is imported
     from dpmask_nb.training.model import Model
@@ -77,6 +85,7 @@ def checked_request(slurm: bool | Mapping[str, Any]) -> Request:
     device = parameters.pop("device", "auto")
     if not is_whole_number(tasks) or not 1 <= tasks <= ARRAY_SIZE:
         raise InputError(f"In {_WHERE}, tasks is a whole number from 1 to {ARRAY_SIZE:,}, not {tasks!r}.")
+    check_device_name(device)
     slurm_executor(Path(SLURM_FOLDER), parameters, _WHERE)  # for its checks. It writes nothing until it submits
     return Request(parameters, int(tasks), device)
 

@@ -34,6 +34,7 @@ from ..labelling.outputs import objection, write_output
 from ..models.registry import USER_MODELS, describe_model, find_model
 from ..progress import progress_bar
 from ..proofs import Origin, proof_for_name
+from ..slurm import check_device_name
 from ..studies.file import StudyFile
 from ..studies.schemes import codebook_of
 from .datasets import FILE_OPTIONS, check_drawable, cut_fold, load_folds
@@ -88,7 +89,10 @@ def _check_models(plan: Plan, runs: Sequence[Run], here: bool) -> None:
             raise InputError(f"{run.model} is a class of your own, which cannot be saved. Leave out save_models.")
         try:
             model.check_available()
-            pick_device(model.settings.device if here else "cpu")
+            if here:
+                pick_device(model.settings.device)
+            else:
+                check_device_name(model.settings.device)
         except InputError as error:
             advice = "To go on without it, name the others with --only."
             raise InputError(f"For {model.display_name}: {error} {advice}") from error

@@ -117,8 +117,8 @@ def chunk_files(saved):
 @pytest.mark.slow
 def test_a_model_in_memory_writes_one_table_after_a_failure(archive, slurm):
     model = dp.make_model("hmm", progress=False).fit(toy_turns(200))
-    with pytest.raises(dp.InputError, match=r"(?s)3 chunk.*nothing was written.*One says.*warp"):
-        dp.label_files(model, "archive", "there.csv", slurm={"tasks": 1, "device": "warp"})
+    with pytest.raises(dp.InputError, match=r"(?s)3 chunk.*nothing was written.*One says.*cuda:99"):
+        dp.label_files(model, "archive", "there.csv", slurm={"tasks": 1, "device": "cuda:99"})
     assert not Path("there.csv").exists()
     there = dp.label_files(model, "archive", "there.csv", slurm={"tasks": 2, "cpus_per_task": 1})
     pd.testing.assert_frame_equal(there, dp.label_files(model, "archive", "here.csv"))
@@ -138,7 +138,8 @@ def test_a_bad_request_gets_a_message_and_leaves_nothing(archive, saved, slurm, 
 
 
 def test_mistakes_are_found_before_any_file_is_read(monkeypatch, capsys):
-    for asked, message in [({"tasks": 0}, "tasks is a whole number"), ("gpu", "True, or a dict")]:
+    mistakes = [({"tasks": 0}, "tasks is a whole number"), ("gpu", "True, or a dict"), ({"device": "gpu"}, "cuda:N")]
+    for asked, message in mistakes:
         with pytest.raises(dp.InputError, match=message):
             dp.label_files("model", "archive", "there/", slurm=asked)
     assert main(["label", "model", "archive", "--out", "there/", "--slurm-option", "tasks=2"]) == 1

@@ -213,6 +213,14 @@ def test_a_bad_request_to_slurm_gets_a_message(grid, slurm, asked, message):
         dp.sweep("grid.yaml", slurm=True)
 
 
+@pytest.mark.slow
+def test_a_device_that_no_node_could_have_is_refused_before_anything_is_submitted(grid, slurm):
+    grid(models="ft5", settings={"device": "gpu"})
+    with pytest.raises(dp.InputError, match="cuda:N, not 'gpu'"):
+        dp.sweep("grid.yaml", slurm=True)
+    assert slurm("squeue", "--noheader") == ""
+
+
 def test_without_slurm_it_says_so(grid, monkeypatch):
     grid(models="ft5")
     monkeypatch.setenv("PATH", "")
