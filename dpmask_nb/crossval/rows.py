@@ -12,6 +12,7 @@ import re
 import numpy as np
 import pandas as pd
 
+from ..data.blanks import within_coded_span
 from ..data.codebooks import recorded_codebook, with_recorded_codebook
 from ..data.context import with_turn_before
 from ..data.labels import change_codes
@@ -63,9 +64,7 @@ def _second_codes(turns: pd.DataFrame, column: str) -> pd.Series:
     no_move = spelt_as(pd.Series([NO_MOVE]), codes).item()
     if reading_record(turns).get("options", {}).get("blank") != "none" or second.eq(no_move).any():
         return second
-    in_dialogue = second.groupby(turns["dialogue"].to_numpy())
-    within_their_stretch = in_dialogue.ffill().notna() & in_dialogue.bfill().notna()
-    return second.mask(second.isna() & within_their_stretch, no_move)
+    return second.mask(second.isna() & within_coded_span(second, turns["dialogue"]), no_move)
 
 
 def _named_column(turns: pd.DataFrame, name: str, headers: list[str]) -> str:

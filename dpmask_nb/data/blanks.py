@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['STRETCH', 'NO_MARKER', 'MARKER_SHARE', 'SELDOM', 'BAYES_FACTOR', 'MIN_GAPS', 'MIN_EXPLAINED', 'STRAY',
            'STRAY_BESIDE_NO_MOVE', 'MIN_BLANKS', 'MIN_BLANK_SHARE', 'MAX_TESTED_ROWS', 'MIN_AUC', 'MIN_Z', 'STEPS',
-           'UNFINISHED', 'in_coded_dialogues', 'has_no_move_code', 'Sides', 'split_speakers', 'typical_blanks',
-           'notice_unfinished', 'fill_no_move']
+           'UNFINISHED', 'in_coded_dialogues', 'within_coded_span', 'has_no_move_code', 'Sides', 'split_speakers',
+           'typical_blanks', 'notice_unfinished', 'fill_no_move']
 
 # %% ../../nbs/01_data/04_blanks.ipynb #ed6dfb9c
 import re
@@ -30,6 +30,12 @@ def in_coded_dialogues(turns: pd.DataFrame) -> BoolArray:
     "For each row, whether its dialogue has a code that no review asked for."
     chosen_by_coder = is_coded(turns) & ~was_uncertain(turns)
     return turns["dialogue"].isin(turns["dialogue"][chosen_by_coder].unique()).to_numpy()
+
+
+def within_coded_span(codes: pd.Series, dialogues: pd.Series) -> pd.Series:
+    "For each row, whether it lies from the first to the last of the `codes` in its dialogue."
+    by_dialogue = codes.groupby(dialogues.to_numpy())
+    return by_dialogue.ffill().notna() & by_dialogue.bfill().notna()
 
 
 def _number_runs(rows: pd.DataFrame) -> pd.Series:

@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['REVIEW_ID', 'ANSWER', 'EARLIER', 'SUGGESTED', 'BEFORE', 'WHY', 'CARRIED', 'NEIGHBOURS', 'Address', 'row_digest',
-           'neighbours_digest', 'address', 'Answer', 'is_review', 'reviews_among', 'review_ids', 'answers']
+           'neighbours_digest', 'address', 'Answer', 'is_review', 'reviews_among', 'review_ids', 'answers_by_row',
+           'answers']
 
 # %% ../../nbs/11_reading/09_reviews.ipynb #85c6c467
 import re
@@ -106,8 +107,8 @@ def _checked_address(id: str, place: str) -> Address:
     raise InputError(f"{place}: the {REVIEW_ID} {id!r} was changed. Restore it, or delete the row.")
 
 
-def answers(sheet: Sheet) -> list[Answer]:
-    "The rows of a review sheet that someone has coded."
+def answers_by_row(sheet: Sheet, *, with_blanks: bool = False) -> dict[int, Answer]:
+    "The rows of a review sheet that someone has coded, by position. `with_blanks` adds the others that have an id."
     by_header = dict(zip(map(header_key, sheet.headers), sheet.columns, strict=True))
     needed = (REVIEW_ID, ANSWER, EARLIER, "Dialogue", "Speaker", "Text", BEFORE)
     if missing := [name for name in needed if header_key(name) not in by_header]:
@@ -116,9 +117,10 @@ def answers(sheet: Sheet) -> list[Answer]:
     suggestions = by_header.get(header_key(SUGGESTED), [""] * len(sheet))
     listed_digests = {match[1] for id in ids if (match := ROW_ID.fullmatch(id.strip()))}
 
-    found = []
-    for line, id, code, *cells in zip(sheet.lines, ids, codes, *others, suggestions, strict=True):
-        if not code.strip():
+    found = {}
+    for row, (line, id, code, *cells) in enumerate(zip(sheet.lines, ids, codes, *others, suggestions, strict=True)):
+        is_wanted = code.strip() or (with_blanks and ROW_ID.fullmatch(id.strip()))
+        if not is_wanted:
             continue
         answer = Answer(_checked_address(id, f"{sheet}, row {line}"), code.strip(), *cells)
         shown = row_digest(answer.text)
@@ -127,7 +129,13 @@ def answers(sheet: Sheet) -> list[Answer]:
                 f"{sheet}, row {line}: the text belongs to another row's {REVIEW_ID}, as if only some columns were "
                 "sorted. Undo the sort, and sort whole rows."
             )
-        found.append(answer)
+        found[row] = answer
+    return found
+
+
+def answers(sheet: Sheet) -> list[Answer]:
+    "The rows of a review sheet that someone has coded, with a notice of any that are left."
+    found = list(answers_by_row(sheet).values())
     if left := len(sheet) - len(found):
         log.warning(f"{sheet}: {left:,} of {len(sheet):,} rows are not reviewed, and stay as they were.")
     return found

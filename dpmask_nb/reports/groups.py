@@ -15,28 +15,25 @@ import pandas as pd
 from ..comparisons.estimation import Comparison
 from ..data.pseudonyms import Pseudonyms
 from ..data.turns import as_labels
+from ..spelling import word_set
 
 # %% ../../nbs/19_reports/06_groups.ipynb #14b16e32
 MOST_NAMED_GROUPS = 8
 
 
-def _set_of(words: str) -> frozenset[str]:
-    return frozenset(words.split())
-
-
-_PEOPLE_AND_PLACES = _set_of(
+_PEOPLE_AND_PLACES = word_set(
     "teacher student pupil child learner tutor tutee instructor coach mentor facilitator parent family participant "
     "person speaker coder rater observer author user therapist counsellor counselor client patient doctor interviewer "
     "interviewee school class classroom section team pair dyad district site campus university city town room "
     "dialogue conversation lesson session transcript recording video file date"
 )
-_IDENTIFIERS = _set_of("name surname firstname lastname initials id email who")
-_ATTRIBUTES = _set_of(
+_IDENTIFIERS = word_set("name surname firstname lastname initials id email who")
+_ATTRIBUTES = word_set(
     "type kind role level size gender sex age experience condition arm grade subject topic phase format mode language "
     "treatment intervention curriculum task bedingung condición condição conditie 条件"
 )
-_TITLES = _set_of("mr mrs ms miss mx dr prof professor sr sra mme herr frau school academy elementary college")
-_USUAL = _ATTRIBUTES | _set_of(
+_TITLES = word_set("mr mrs ms miss mx dr prof professor sr sra mme herr frau school academy elementary college")
+_USUAL = _ATTRIBUTES | word_set(
     "control treatment treated intervention experimental comparison baseline business as usual pre post before after "
     "mid early late first second third st nd rd th 1st 2nd 3rd low medium middle high small large whole group "
     "yes no true false "

@@ -8,22 +8,20 @@ __all__ = ['DISAGREEMENT', 'RANDOM', 'SHEET', 'Reply', 'sheet_files', 'owner_in_
 # %% ../../nbs/21_studies/08_answers.ipynb #0d3c99da
 import re
 from collections.abc import Sequence
-from dataclasses import replace
-from itertools import compress, product
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
 from ..comparisons.audit import AUDIT
-from ..data.leakage import ROW_ID
 from ..data.turns import DISPUTED, EXCERPTS, UNCERTAIN
 from ..errors import InputError, collected_notices, listed
 from ..files import json_digest
 from ..formats.tables import Sheet
 from ..reading.folders import SHEET_SUFFIXES, read_sheets
 from ..reading.placing import place_answers
-from ..reading.reviews import ANSWER, REVIEW_ID, WHY, Answer, answers, reviews_among
+from ..reading.reviews import WHY, Answer, answers, answers_by_row, reviews_among
 from ..spelling import code_key, header_key
 from .changes import Entry, LastRead, Load, Meaning, edited, rows_of
 from .file import StudyFile
@@ -58,9 +56,6 @@ class Reply(NamedTuple):
         return f"{SHEET} {json_digest(question)[:12]}"
 
 # %% ../../nbs/21_studies/08_answers.ipynb #6b8b3cfe
-_BLANK = "\0"  # stands for an empty answer, so that its row is read like the others
-
-
 def sheet_files(file: StudyFile) -> list[Path]:
     "Every sheet to fill in, with the one that was saved last at the end."
     found = [path for path in file.sheets.rglob("[!.~]*") if path.suffix.lower() in SHEET_SUFFIXES]
@@ -72,14 +67,8 @@ def _replies_in(sheet: Sheet) -> list[Reply]:
     if not answers(sheet):
         return []
     columns = dict(zip(map(header_key, sheet.headers), sheet.columns, strict=True))
-    cells = zip(columns[header_key(ANSWER)], columns[header_key(REVIEW_ID)], strict=True)
-    codes = [code.strip() or (_BLANK if ROW_ID.fullmatch(id.strip()) else "") for code, id in cells]
-    found = answers(
-        replace(sheet, columns=list((columns | {header_key(ANSWER): codes}).values()), headers=list(columns))
-    )
-    whys = compress(columns.get(header_key(WHY), [""] * len(sheet)), codes)
-    emptied = [answer._replace(code="") if answer.code == _BLANK else answer for answer in found]
-    return [Reply(answer, why.strip()) for answer, why in zip(emptied, whys, strict=True)]
+    whys = columns.get(header_key(WHY), [""] * len(sheet))
+    return [Reply(answer, whys[row].strip()) for row, answer in answers_by_row(sheet, with_blanks=True).items()]
 
 
 def owner_in_name(scheme: str, coder: str) -> str:

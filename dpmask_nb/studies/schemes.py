@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from ..data.blanks import fill_no_move
+from ..data.blanks import fill_no_move, within_coded_span
 from ..data.codebooks import CodebookContents
 from ..data.definitions import Description, check_sizes
 from ..data.options import ReadOptions
@@ -138,11 +138,6 @@ class Scheme:
     options: ReadOptions
 
 
-def _within_own_stretch(turns: pd.DataFrame) -> pd.Series:
-    by_dialogue = turns["label"].groupby(turns["dialogue"])
-    return by_dialogue.ffill().notna() & by_dialogue.bfill().notna()
-
-
 def _as_typed(
     transcripts: Transcripts, options: ReadOptions, codebook: CodebookContents, scope: Scope, *, is_first: bool
 ) -> pd.DataFrame:
@@ -154,7 +149,7 @@ def _as_typed(
         turns["is_blank"] = turns["label"].isna()
         if options.blank == "none":
             filled = fill_no_move(turns.assign(codable=is_codable(turns) & scope.includes(turns)))["label"]
-            turns["label"] = filled if is_first else filled.where(_within_own_stretch(turns))
+            turns["label"] = filled if is_first else filled.where(within_coded_span(turns["label"], turns["dialogue"]))
     if not is_first and notices:
         log.warning(f"In the column {' + '.join(options.label_columns)}: {' '.join(notices)}")
     return turns

@@ -114,8 +114,8 @@ def _in_folder(folder: Path) -> pd.DataFrame:
     rows = [_row(folders, path.stem, result) for path, result in zip(paths, results, strict=True)]
     changed = _changed_defaults(rows, results)
     for row, result in zip(rows, results, strict=True):
-        telling = {name: value for name, value in result["settings"].items() if name in changed[row["method"]]}
-        row["method"] = name_with_values(result["model"], result.get("overrides", {}) | telling)
+        own_defaults = {name: value for name, value in result["settings"].items() if name in changed[row["method"]]}
+        row["method"] = name_with_values(result["model"], result.get("overrides", {}) | own_defaults)
     return _table(rows)
 
 

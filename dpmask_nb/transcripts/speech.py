@@ -19,6 +19,7 @@ from xml.etree.ElementTree import Element, ParseError
 from defusedxml import DefusedXmlException, ElementTree
 
 from ..errors import InputError, log
+from ..spelling import word_set
 
 # %% ../../nbs/10_transcripts/01_speech.ipynb #e4f17767
 @dataclass
@@ -124,33 +125,29 @@ def labelled(line: str) -> tuple[str, str] | None:
     return (tidy(name), text.strip()) if any(map(str.isalnum, name)) else None
 
 # %% ../../nbs/10_transcripts/01_speech.ipynb #8e769302
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-FIELDS = _words(
+FIELDS = word_set(
     "date time duration length location place school class grade subject topic title lesson unit session file "
     "filename recording audio video transcript transcriber transcribed coder participants speakers attendees present "
     "setting context project study version author license contact source keywords summary code codes definition "
     "description example examples usage interview meeting agenda attachments invited guild channel datum dauer ort "
     "audiodatei fecha duración archivo fichier durée"
 )
-_ALSO_SPEAK = _words("class participants attendees speakers recording audio video subject author coder transcriber")
-_REMARKS = (FIELDS - _ALSO_SPEAK) | _words(
+_ALSO_SPEAK = word_set("class participants attendees speakers recording audio video subject author coder transcriber")
+_REMARKS = (FIELDS - _ALSO_SPEAK) | word_set(
     "remember note notes nb hint tip warning reminder important step problem task question answer solution rule "
     "first second third next then finally also again so okay ok now well look listen think consider imagine say "
     "try careful homework goal ratio total result e.g i.e ps yes yeah yep no right sure good thanks sorry oh um uh hmm "
     "mhm laughter laughs laughing pause silence music applause inaudible unintelligible crosstalk noise blank_audio "
     "pros cons info debug error"
 )
-_CLAUSE = _words(
+_CLAUSE = word_set(
     "is are was were be has have had do does did can will said says say means like this that these those it we you "
     "i he she they me us my your our what how why here there let's it's that's here's for about following"
 )
-_PEOPLE = _words(
+_PEOPLE = word_set(
     "boy boys girl girls man woman student students pupil pupils child children teacher speaker speakers voice voices"
 )
-_PARTICLES = _words("van von der den de del da di du dos la le al el bin ter and & - – / +")
+_PARTICLES = word_set("van von der den de del da di du dos la le al el bin ter and & - – / +")
 _ROLE = re.compile(
     r"(?i)(t|s|ss|i|r|p|q|teacher|class|tutor|students?|pupil|child|speaker|interviewer|interviewee|participant|"
     r"respondent|researcher|moderator|facilitator|instructor)[ _]?(\d{1,3}|(?<=[ _])[a-z])?\??|\?{1,3}"

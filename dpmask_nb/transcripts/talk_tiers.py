@@ -16,6 +16,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from ..errors import InputError, log
+from ..spelling import word_set
 from .caption_speakers import name_speakers
 from .speech import UNKNOWN, Utterance, ends_sentence, is_proper, is_role
 
@@ -38,28 +39,26 @@ class Tier:
         return [(row.start, row.end) for row in self.rows if row.start is not None and row.end is not None]
 
 # %% ../../nbs/10_transcripts/14_talk_tiers.ipynb #d2ee510c
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-TALK_WORDS = _words(
+TALK_WORDS = word_set(
     "tx txt text texts transcript transcription transcriptions utterance utterances utt speech spch talk sentence "
     "sentences phrase phrases turn turns orth ortho orthography orthographic"
 )
-_OTHER_WORDS = _words(
+_OTHER_WORDS = word_set(
     "note notes nt comment comments remark remarks observation observations description context title topic topics "
     "translation translations transl ft fte gloss glosses gls ge lit pos ipa phonetic phonetics "
     "gesture gestures gaze action actions activity event events noise noises nonverbal silence silences pauses "
     "code codes coding marker markers phase phases section sections sampling segnum "
     "kommentar notizen übersetzung commentaire commentaires traduction comentario comentarios notas ruidos traducción"
 )
-_WORD_TIERS = _words(
+_WORD_TIERS = word_set(
     "word words wd token tokens phone phones phon phons phoneme phonemes syllable syllables "
     "morph morphemes mb ort kan mau"
 )
 _ID_WORDS = frozenset({"ref", "reference", "id", "segnum", "num", "number"})
 SPEAKER_TIERS = ("speaker", "speakers", "participant", "who")
-_PARTS = _words("clip clips sample samples segment segments chunk chunks part parts trial trials item items task tasks")
+_PARTS = word_set(
+    "clip clips sample samples segment segments chunk chunks part parts trial trials item items task tasks"
+)
 
 
 def name_words(name: str) -> set[str]:
