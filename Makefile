@@ -60,7 +60,7 @@ oasis: install
 	$(call sweep,oasis-masking)
 
 kim-2024: oasis $(RESULTS)/analyses.json
-	$(call sweep,oasis-patience oasis-models text-to-text)
+	$(call sweep,oasis-stopping oasis-models text-to-text)
 
 crf-asn: install $(RESULTS)/swda_chain.json
 	$(BIN)/dpmask sweep grids/reduced/chen-baselines.yaml --only crf-asn

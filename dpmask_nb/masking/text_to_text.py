@@ -20,7 +20,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers.modeling_outputs import BaseModelOutput
 
 from ..data.context import WORD, Mask, Window
-from .algorithm import ENCODER, Architecture, MaskingLoop, MaskingSettings
+from .algorithm import ENCODER, STOP_ON, Architecture, MaskingLoop, MaskingSettings, StopOn
 from .classifier import Classifier, Examples
 from .maskers import LearnedMasker, MaskProbs
 from .model import MaskingModel
@@ -192,8 +192,11 @@ class Seq2SeqMasker(LearnedMasker):
 
 # %% ../../nbs/03_masking/07_text_to_text.ipynb #4bbaa9f4
 TEXT_TO_TEXT: Architecture = Architecture(Seq2SeqBackbone, Seq2SeqClassifier, Seq2SeqMasker)
-_TEXT_TO_TEXT_DEFAULTS = {"batch_size": 8, "learning_rate": 4e-4}
-_AS_IN_THE_PAPER = {name: MaskingSettings.model_fields[name].default for name in ("max_mask_rate", "masked_validation")}
+
+
+def _declared(settings: type[MaskingSettings], *names: str) -> dict[str, Any]:
+    "The defaults that the fields of these `names` declare."
+    return {name: settings.model_fields[name].default for name in names}
 
 
 class FlanSettings(MaskingSettings):
@@ -205,17 +208,21 @@ class FlanSettings(MaskingSettings):
         "That form's defaults are batch_size=8 and learning_rate=0.0004",
     )
 
+    @classmethod
+    def defaults_for(cls, values: dict[str, Any]) -> dict[str, Any]:
+        "The defaults that follow from these `values`."
+        if values.get("form") == "text-to-text":
+            return {"batch_size": 8, "learning_rate": 4e-4}
+        return _declared(cls, "batch_size", "learning_rate")
+
     @model_validator(mode="before")
     @classmethod
-    def _with_defaults_of_form(cls, values: dict[str, Any]) -> dict[str, Any]:
-        if values.get("form") == "text-to-text":
-            return _TEXT_TO_TEXT_DEFAULTS | values
-        return values
+    def _with_defaults(cls, values: dict[str, Any]) -> dict[str, Any]:
+        return cls.defaults_for(values) | values
 
     def implied(self) -> set[str]:
-        usual = self.model_validate({"form": self.form, "mask_rate": self.mask_rate})
-        following = [*_TEXT_TO_TEXT_DEFAULTS, *_AS_IN_THE_PAPER]
-        return {name for name in following if getattr(self, name) == getattr(usual, name)}
+        defaults = self.defaults_for(dict(self))
+        return {name for name, default in defaults.items() if getattr(self, name) == default}
 
 
 def flan_model(name: str, settings: FlanSettings, strategy: type[MaskingLoop]) -> MaskingModel[FlanSettings]:
@@ -239,12 +246,14 @@ class DualFlanSettings(FlanSettings):
         description="Score each round on validation text that the masker has masked, as in the paper. "
         "Unless it is given, only the text-to-text form does",
     )
+    stop_on: StopOn = Field("auto", description=f"{STOP_ON}. The text-to-text form's default is mcc")
 
-    @model_validator(mode="before")
     @classmethod
-    def _with_masking_of_form(cls, values: dict[str, Any]) -> dict[str, Any]:
+    def defaults_for(cls, values: dict[str, Any]) -> dict[str, Any]:
+        names = "max_mask_rate", "masked_validation", "stop_on"
         if values.get("form") == "text-to-text":
-            return _AS_IN_THE_PAPER | values
+            return super().defaults_for(values) | _declared(FlanSettings, *names)  # as in the paper
+        defaults = super().defaults_for(values) | _declared(cls, *names)
         if "mask_rate" in values:
-            return {"max_mask_rate": values["mask_rate"]} | values
-        return values
+            defaults["max_mask_rate"] = values["mask_rate"]
+        return defaults

@@ -25,6 +25,8 @@ def _migrate_settings(name: str, stored: Values) -> Values:
         settings.setdefault("penalty", None)
     if name == "joint":
         settings.setdefault("dialogue_weights", False)
+    if "masked_validation" in stored:  # a model that reads a window
+        settings.setdefault("stop_on", "mcc")
     if "uncoded" in stored and stored.get("recipe", 1) < 3:  # only the default had uncoded
         settings |= _SHORT_TURNS | {"max_tokens": stored.get("max_tokens") or _SHORT_TURNS["max_tokens"]}
     return settings
@@ -104,16 +106,25 @@ def in_stored_terms(values: Values) -> Values:
     return terms | {"uncoded": 0, "recipe": 3}
 
 # %% ../../nbs/02_training/04_migration.ipynb #85987e38
+_FORMER_DP_FT5 = {"max_mask_rate": 0.3, "masked_validation": True, "stop_on": "mcc"}
 _UNCODED_COUNTS = sorted({digits * 10**power for digits in range(100) for power in range(6)})
 
 
-def former_fits(values: Values, given: Collection[str]) -> Iterator[tuple[Values, Values]]:
-    "For a fit with these settings, each identity that release 0.1 may have given it, after the settings that implies."
+def _former_default_fits(values: Values, given: Collection[str]) -> Iterator[tuple[Values, Values]]:
     former = _SHORT_TURNS | {"dialogue_weights": False}
-    if not _is_default(values) or any(values[key] != old for key, old in former.items() if key in given):
+    if any(values[key] != old for key, old in former.items() if key in given):
         return
     second = in_stored_terms(values | former)
     first = {key: value for key, value in second.items() if key != "recipe"}
     for count in _UNCODED_COUNTS:
         for identity in second, first:
             yield former | {"pick_backbone": False}, identity | {"uncoded": count}
+
+
+def former_fits(name: str, values: Values, given: Collection[str]) -> Iterator[tuple[Values, Values]]:
+    "For a fit with these settings, each identity that release 0.1 may have given it, after the settings that implies."
+    if _is_default(values):
+        yield from _former_default_fits(values, given)
+    elif name == "dp-ft5":
+        former = {key: old for key, old in _FORMER_DP_FT5.items() if key not in given}
+        yield former, in_stored_terms(values | former)

@@ -372,7 +372,7 @@ class Model(ABC, Generic[S]):
         ours = Checkpoint(folder, fingerprint(self.name, self.identity(), rows), self._sources)
         if ours.begun() or not ours.has_neighbours() or self.identity() != self.settings.identity():
             return ours
-        for changes, identity in former_fits(self.settings.model_dump(), self.settings.model_fields_set):
+        for changes, identity in former_fits(self.name, self.settings.model_dump(), self.given_settings):
             theirs = Checkpoint(folder, fingerprint(self.name, identity, rows), self._sources)
             if begun := theirs.begun():
                 shown = ", ".join(f"{name}={value}" for name, value in changes.items())

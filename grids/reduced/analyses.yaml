@@ -1,5 +1,5 @@
 # The models that nbs/experiments/mask_analyses.ipynb looks into, with their baselines. Examples come from the sample.
-settings: {masked_validation: true, max_mask_rate: 0.3}
+settings: {masked_validation: true, max_mask_rate: 0.3, stop_on: mcc}
 parts:
   - {data: sample, models: ft5}
   - {data: sample, models: dp-ft5, save_models: true}

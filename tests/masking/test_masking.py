@@ -175,11 +175,25 @@ def test_the_strategies_make_the_same_updates_and_differ_in_their_masks(quick):
     assert fits["dp-ft5"].history_["mask_rate"].between(0.05, 0.33).all()
 
 
+def worse_with_learning(rows):
+    val = toy_turns(rows, seed=1)
+    return val.assign(label=val["label"].map({"ask": "tell", "tell": "urge", "urge": "ask"}))
+
+
 @pytest.mark.training
-def test_training_stops_early_and_keeps_the_best_round(quick):
-    val = toy_turns(60, seed=1)
-    val["label"] = val["label"].map({"ask": "tell", "tell": "urge", "urge": "ask"})  # so learning makes it worse
-    model = dp.make_model("dp-ft5", **quick | {"rounds": 10}, masked_validation=False).fit(toy_turns(200), val)
+def test_few_validation_rows_pick_no_round_of_dp_ft5(quick):
+    val = worse_with_learning(60)
+    model = dp.make_model("dp-ft5", **quick | {"rounds": 4}, patience=1).fit(toy_turns(200), val)
+    scores = model.history_["val_mcc"]
+    assert model.history_["best"].tolist() == [False, False, False, True] and scores.max() > scores.iloc[-1]
+    assert dp.evaluate(val["label"], model.predict(val))["mcc"] == pytest.approx(scores.iloc[-1])
+
+
+@pytest.mark.training
+@pytest.mark.parametrize(("stop_on", "rows"), [("mcc", 60), ("auto", 500)])
+def test_training_stops_early_and_keeps_the_best_round(quick, stop_on, rows):
+    val = worse_with_learning(rows)
+    model = dp.make_model("dp-ft5", **quick | {"rounds": 10}, stop_on=stop_on).fit(toy_turns(200), val)
     (best,) = model.history_.query("best").to_dict("records")
     assert len(model.history_) == best["round"] + 3 < 10
     assert best["val_mcc"] == model.history_["val_mcc"].max() > model.history_["val_mcc"].iloc[-1]

@@ -45,6 +45,11 @@ def test_a_version_1_model_keeps_its_settings_and_history(folder):
     assert model.settings.model_dump().items() >= settings_that_remain(folder).items()
 
 
+def test_a_version_1_dp_ft5_still_says_that_it_kept_its_best_round():
+    assert "stop_on" not in saved(".")["settings"]
+    assert dp.load_model(V1 / "model", device="cpu").settings.stop_on == "mcc"
+
+
 @pytest.mark.parametrize(("name", "folder"), [("dp-ft5", "."), ("crf-asn", "crf-asn")])
 def test_a_version_1_checkpoint_resumes_and_ends_as_the_whole_fit_did(name, folder, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(shutil.copytree(V1, tmp_path / "v1"))
@@ -53,6 +58,15 @@ def test_a_version_1_checkpoint_resumes_and_ends_as_the_whole_fit_did(name, fold
     assert "Resuming after round 2" in capsys.readouterr().err
     expected = pd.DataFrame(saved(folder)["history"]).filter(["updates", "mask_rate", "train_loss", "val_loss"])
     pd.testing.assert_frame_equal(model.history_[expected.columns], expected, atol=1e-3)
+
+
+def test_a_version_1_checkpoint_of_dp_ft5_resumes_with_the_defaults_that_it_began_with(tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(shutil.copytree(V1, tmp_path / "v1"))
+    then = settings_that_remain(".")
+    assert (then.pop("max_mask_rate"), then.pop("masked_validation")) == (0.3, True)
+    model = dp.make_model("dp-ft5", **then, device="cpu").fit(TURNS[:40], TURNS[40:], checkpoint="checkpoint")
+    assert "It goes on with max_mask_rate=0.3, masked_validation=True, stop_on=mcc" in caplog.text
+    assert model.history_["val_loss"].tolist() == pytest.approx(saved(".")["history"]["val_loss"], abs=1e-3)
 
 
 def test_a_checkpoint_from_the_middle_of_self_training_ends_with_the_weights_that_it_has(tmp_path, monkeypatch, caplog):
