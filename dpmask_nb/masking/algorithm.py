@@ -283,7 +283,11 @@ class MaskingSettings(Settings):
     )
     rounds: int = Field(10, ge=1, description="The most rounds of training. Each ends with a validation score")
     epochs: int = Field(1, ge=1, description="The classifier's passes over the training rows in each round")
-    patience: int = Field(3, ge=1, description="Stop after this many rounds with no better validation score")
+    patience: int = Field(
+        3,
+        ge=1,
+        description="Stop after this many rounds with no better validation score, unless stop_on keeps the last",
+    )
     batch_size: int = Field(16, ge=1, description="Training rows in each update of the weights")
     learning_rate: float | None = Field(
         None, gt=0, description="The peak learning rate. If unset, 0.0005 for a T5 backbone and 0.00005 for any other"

@@ -14,7 +14,8 @@ import pandas as pd
 import torch
 
 from ..data.context import Window, make_windows
-from ..data.turns import BoolArray, FloatArray, IntArray, as_text, is_codable
+from ..data.splits import hold_out
+from ..data.turns import BoolArray, FloatArray, IntArray, as_text, is_codable, is_coded
 from ..errors import InputError
 from dpmask_nb.masking.algorithm import (
     ENCODER,
@@ -23,6 +24,7 @@ from dpmask_nb.masking.algorithm import (
     MaskingSettings,
     NoMasking,
     kept_networks,
+    stopping_rule,
     train_strategy,
 )
 from .classifier import Examples, classify
@@ -115,6 +117,11 @@ class MaskingModel(ExplainableModel[M]):
     @property
     def learns_masks(self) -> bool:
         return self.is_fitted and isinstance(self.masker_, LearnedMasker)
+
+    def _patience(self, table: pd.DataFrame) -> int:
+        _, val = hold_out(table)
+        keeps_last = stopping_rule(self.settings.stop_on, int(is_coded(val).sum())) == "last"
+        return self.settings.rounds if keeps_last else self.settings.patience
 
     def can_read(self, turns: pd.DataFrame) -> BoolArray:
         self.check_fitted()

@@ -27,12 +27,14 @@ from .devices import Runtime, seeded
 from .metrics import scored_pairs, scores_of
 from .migration import migrate
 from dpmask_nb.training.storage import (
+    FORMAT_VERSIONS,
     Bundle,
     Tensors,
     check_destination,
     clear_unfinished,
     nest,
     read_bundle,
+    read_versioned,
     unnest,
     write_bundle,
 )
@@ -47,11 +49,19 @@ def _fits_in(folder: Path) -> set[Path]:
     return {folder / fit[1] for path in folder.glob("*") if (fit := _FIT.fullmatch(path.name))}
 
 
+def _was_begun_by_this_release(index: Path) -> bool:
+    stored = read_versioned(index, "checkpoint", FORMAT_VERSIONS["checkpoint"])
+    return stored.get("state", {}).get("former") is False
+
+
 class Checkpoint:
     "Where one fit keeps its last round. With no `folder`, it keeps nothing. It is as private as `sources`."
 
-    def __init__(self, folder: PathLike | None, fit: str, sources: Collection[PathLike] = ()) -> None:
+    def __init__(
+        self, folder: PathLike | None, fit: str, sources: Collection[PathLike] = (), *, former: bool = False
+    ) -> None:
         self.sources = sources
+        self.former = former  # whether `fit` is the name that an earlier release gave
         self.folder = None if folder is None else expanded(folder) / f"fit-{fit}"
         if self.folder:
             check_destination(self.folder, "checkpoint")
@@ -67,7 +77,9 @@ class Checkpoint:
 
     def begun(self) -> Path | None:
         "The folder in which this fit has stored a round, whatever it depends on."
-        stored = self.folder.parent.glob(f"{self.folder.name}*/checkpoint.json") if self.folder else ()
+        stored = list(self.folder.parent.glob(f"{self.folder.name}*/checkpoint.json")) if self.folder else []
+        if self.former:
+            stored = [path for path in stored if not _was_begun_by_this_release(path)]
         return next((path.parent for path in stored), None)
 
     def has_neighbours(self) -> bool:
@@ -85,7 +97,8 @@ class Checkpoint:
     def write(self, bundle: Bundle) -> None:
         if self.folder:
             with making(self.folder.parent, self.sources):
-                write_bundle(replace(bundle, sources=self.sources), self.folder, "checkpoint")
+                state = bundle.state | {"former": self.former}
+                write_bundle(replace(bundle, state=state, sources=self.sources), self.folder, "checkpoint")
 
     def remove(self) -> None:
         "Remove this checkpoint, and what killed fits left beside it that could not be resumed from."

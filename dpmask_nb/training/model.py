@@ -373,7 +373,7 @@ class Model(ABC, Generic[S]):
         if ours.begun() or not ours.has_neighbours() or self.identity() != self.settings.identity():
             return ours
         for changes, identity in former_fits(self.name, self.settings.model_dump(), self.given_settings):
-            theirs = Checkpoint(folder, fingerprint(self.name, identity, rows), self._sources)
+            theirs = Checkpoint(folder, fingerprint(self.name, identity, rows), self._sources, former=True)
             if begun := theirs.begun():
                 shown = ", ".join(f"{name}={value}" for name, value in changes.items())
                 log.warning(
@@ -411,8 +411,12 @@ class Model(ABC, Generic[S]):
         "How long a fit to each of the `tables` would take in all, from short trials on this machine."
         if not self.trains_in_rounds:
             return estimate_in_one_step(self._trial, tables)
-        settings = dict(self.settings)
-        return estimate_by_rounds(self._trial, tables, rounds=settings["rounds"], patience=settings["patience"])
+        rounds = dict(self.settings)["rounds"]
+        return estimate_by_rounds(self._trial, tables, rounds=rounds, patience=self._patience(tables[0]))
+
+    def _patience(self, table: pd.DataFrame) -> int:
+        "How many rounds with no gain would end a fit to `table`."
+        return int(dict(self.settings)["patience"])
 
     def _trial(self, table: pd.DataFrame, **changes: Any) -> Trial:
         with collected_notices():

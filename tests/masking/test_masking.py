@@ -175,6 +175,14 @@ def test_the_strategies_make_the_same_updates_and_differ_in_their_masks(quick):
     assert fits["dp-ft5"].history_["mask_rate"].between(0.05, 0.33).all()
 
 
+@pytest.mark.training
+def test_a_fit_that_cannot_stop_early_is_not_estimated_as_if_it_could(quick):
+    tables, settings = [toy_turns(40)], quick | {"rounds": 10}
+    keeping_last = dp.make_model("dp-ft5", **settings).estimate_fit_seconds(tables)
+    stopping = dp.make_model("dp-ft5", **settings, stop_on="mcc").estimate_fit_seconds(tables)
+    assert keeping_last.least == keeping_last.most and stopping.least < stopping.most
+
+
 def worse_with_learning(rows):
     val = toy_turns(rows, seed=1)
     return val.assign(label=val["label"].map({"ask": "tell", "tell": "urge", "urge": "ask"}))

@@ -9,6 +9,7 @@ import pytest
 
 import dpmask_nb as dp
 from dpmask_nb.sweeps.plans import Plan
+from dpmask_nb.training.checkpoints import Checkpoint
 from dpmask_nb.training.storage import read_bundle, unnest
 
 V1 = Path(__file__).parents[1] / "fixtures" / "v1"
@@ -67,6 +68,15 @@ def test_a_version_1_checkpoint_of_dp_ft5_resumes_with_the_defaults_that_it_bega
     model = dp.make_model("dp-ft5", **then, device="cpu").fit(TURNS[:40], TURNS[40:], checkpoint="checkpoint")
     assert "It goes on with max_mask_rate=0.3, masked_validation=True, stop_on=mcc" in caplog.text
     assert model.history_["val_loss"].tolist() == pytest.approx(saved(".")["history"]["val_loss"], abs=1e-3)
+
+
+def test_a_fit_begun_today_with_the_old_defaults_is_not_taken_for_an_old_one(quick, tmp_path, monkeypatch):
+    monkeypatch.setattr(Checkpoint, "remove", lambda self: None)  # as if each fit had been killed in its last round
+    settings = quick | {"rounds": 2}
+    old_defaults = {"max_mask_rate": 0.3, "masked_validation": True, "stop_on": "mcc"}
+    dp.make_model("dp-ft5", **settings, **old_defaults).fit(TURNS, checkpoint=tmp_path)
+    model = dp.make_model("dp-ft5", **settings).fit(TURNS, checkpoint=tmp_path)
+    assert model.settings.stop_on == "auto" and len(list(tmp_path.glob("fit-*"))) == 2
 
 
 def test_a_checkpoint_from_the_middle_of_self_training_ends_with_the_weights_that_it_has(tmp_path, monkeypatch, caplog):
