@@ -73,7 +73,7 @@ default-model: install  ## The default model on each corpus, and its masks again
 	$(call sweep,default-masking default dialogue-weights)
 
 papers-further: install  ## The papers' other corpora and protocols, which take days on a laptop. Most of their runs are yet to be made
-	$(call sweep,weights-task kim-draws)
+	$(call sweep,talkmoves-transcribed weights-task kim-draws)
 
 $(RESULTS)/analyses.json: | install
 	$(call sweep,analyses)
