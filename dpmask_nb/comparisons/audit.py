@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.optimize import brentq
 
 from ..data.turns import BoolArray, FloatArray, IntArray
-from ..errors import InputError, is_whole_number
+from ..errors import InputError, check_whole_number
 
 # %% ../../nbs/18_comparisons/01_audit.ipynb #8147bf1f
 AUDIT = "audit"  # the reason for which such a row was coded
@@ -53,9 +53,8 @@ def _systematic(chances: FloatArray, strata: IntArray, dialogues: IntArray, rng:
 
 
 def _check(frame: pd.DataFrame, rows: int, seed: int) -> None:
-    for name, value in ("The audit's rows", rows), ("seed", seed):
-        if not is_whole_number(value) or value < 0:
-            raise InputError(f"{name} must be a whole number of 0 or more, not {value!r}.")
+    check_whole_number("The audit's rows", rows)
+    check_whole_number("seed", seed)
     if missing := [name for name in ("dialogue", "group", AUDIT_PROBABILITY, "drawn") if name not in frame]:
         raise InputError(f"The audit's frame has no column {missing[0]!r}.")
     if not frame[AUDIT_PROBABILITY].between(0, 1).all():

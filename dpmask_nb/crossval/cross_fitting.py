@@ -8,7 +8,6 @@ __all__ = ['in_scope', 'check_folds', 'CrossFitted', 'cross_fit']
 # %% ../../nbs/16_crossval/04_cross_fitting.ipynb #6740a838
 from contextlib import nullcontext
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import pandas as pd
@@ -17,7 +16,7 @@ from .folds import fit_folds, fold_predictions, fold_probabilities, plan_folds
 from .rows import assign_roles
 from ..data.scope import scope_of
 from ..data.turns import REASON, is_coded, was_uncertain
-from ..errors import InputError, log
+from ..errors import check_whole_number, log
 from ..files import PathLike, exclusive, expanded
 from ..training.model import Model
 
@@ -30,9 +29,8 @@ def in_scope(model: Model[Any], turns: pd.DataFrame) -> pd.DataFrame:
 
 def check_folds(folds: int, seed: int) -> None:
     "Raise `InputError` unless these can decide the folds."
-    for name, value, least in ("folds", folds, 2), ("seed", seed, 0):
-        if not isinstance(value, Integral) or value < least:
-            raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}.")
+    check_whole_number("folds", folds, least=2)
+    check_whole_number("seed", seed)
 
 # %% ../../nbs/16_crossval/04_cross_fitting.ipynb #74e4d850
 @dataclass(frozen=True, eq=False)

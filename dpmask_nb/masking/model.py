@@ -119,7 +119,7 @@ class MaskingModel(ExplainableModel[M]):
         return self.is_fitted and isinstance(self.masker_, LearnedMasker)
 
     def _patience(self, table: pd.DataFrame) -> int:
-        _, val = hold_out(table)
+        _, val = hold_out(table, seed=self.settings.seed)
         keeps_last = stopping_rule(self.settings.stop_on, int(is_coded(val).sum())) == "last"
         return self.settings.rounds if keeps_last else self.settings.patience
 

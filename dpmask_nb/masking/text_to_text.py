@@ -20,7 +20,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers.modeling_outputs import BaseModelOutput
 
 from ..data.context import WORD, Mask, Window
-from .algorithm import ENCODER, STOP_ON, Architecture, MaskingLoop, MaskingSettings, StopOn
+from .algorithm import ENCODER, STOP_ON_HELP, Architecture, MaskingLoop, MaskingSettings, StopOn
 from .classifier import Classifier, Examples
 from .maskers import LearnedMasker, MaskProbs
 from .model import MaskingModel
@@ -246,7 +246,7 @@ class DualFlanSettings(FlanSettings):
         description="Score each round on validation text that the masker has masked, as in the paper. "
         "Unless it is given, only the text-to-text form does",
     )
-    stop_on: StopOn = Field("auto", description=f"{STOP_ON}. The text-to-text form's default is mcc")
+    stop_on: StopOn = Field("auto", description=f"{STOP_ON_HELP}. The text-to-text form's default is mcc")
 
     @classmethod
     def defaults_for(cls, values: dict[str, Any]) -> dict[str, Any]:

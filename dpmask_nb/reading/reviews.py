@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['REVIEW_ID', 'ANSWER', 'EARLIER', 'SUGGESTED', 'BEFORE', 'WHY', 'CARRIED', 'NEIGHBOURS', 'Address', 'row_digest',
            'neighbours_digest', 'address', 'Answer', 'is_review', 'reviews_among', 'review_ids', 'answers_by_row',
-           'answers']
+           'notice_unreviewed', 'answers']
 
 # %% ../../nbs/11_reading/09_reviews.ipynb #85c6c467
 import re
@@ -133,9 +133,14 @@ def answers_by_row(sheet: Sheet, *, with_blanks: bool = False) -> dict[int, Answ
     return found
 
 
+def notice_unreviewed(sheet: Sheet, answered: int) -> None:
+    "Say how many of the rows of `sheet` are left, if any."
+    if left := len(sheet) - answered:
+        log.warning(f"{sheet}: {left:,} of {len(sheet):,} rows are not reviewed, and stay as they were.")
+
+
 def answers(sheet: Sheet) -> list[Answer]:
     "The rows of a review sheet that someone has coded, with a notice of any that are left."
     found = list(answers_by_row(sheet).values())
-    if left := len(sheet) - len(found):
-        log.warning(f"{sheet}: {left:,} of {len(sheet):,} rows are not reviewed, and stay as they were.")
+    notice_unreviewed(sheet, len(found))
     return found

@@ -9,7 +9,7 @@ __all__ = ['QUICK_ROWS', 'Predicted', 'MOSTLY_KNOWN', 'FIRST_CODER', 'Report', '
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +34,7 @@ from ..data.leakage import digests, name_digest, seen_before
 from ..data.scope import scope_of
 from ..data.several import codes_in
 from ..data.turns import REASON, as_turns, is_codable, reading_record
-from ..errors import InputError, printable
+from ..errors import InputError, check_whole_number, printable
 from ..files import PathLike, exclusive, expanded, sources_of
 from ..models.registry import resolve_model
 from .building import add_comparisons, finish, known_codes, model_info, prepare, with_models_codes
@@ -52,9 +52,8 @@ QUICK_ROWS = {"instant": 3_000, "svm": 30_000}
 def _check(folds: int, accuracy: float, seed: int) -> None:
     if not isinstance(accuracy, Real) or not 0 < accuracy < 1:
         raise InputError(f"accuracy must be between 0 and 1, such as 0.9 for 90%, not {accuracy!r}.")
-    for name, value, least in ("folds", folds, 2), ("seed", seed, 0):
-        if not isinstance(value, Integral) or value < least:
-            raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}.")
+    check_whole_number("folds", folds, least=2)
+    check_whole_number("seed", seed)
 
 
 def _as_list(argument: str, given: str | Sequence[str] | None) -> list[str]:

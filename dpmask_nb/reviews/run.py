@@ -8,7 +8,6 @@ __all__ = ['MAX_POOL_ROWS', 'review']
 # %% ../../nbs/17_reviews/03_run.ipynb #9048380f
 import os
 import shutil
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,7 @@ from ..data.codebooks import codebook_in, recorded_codebook
 from ..data.labels import spelt_like
 from ..data.several import codes_in, whole_codes
 from ..data.turns import REASON, is_codable, is_coded
-from ..errors import InputError, log
+from ..errors import InputError, check_whole_number, log
 from ..files import PathLike, exclusive, expanded, sources_of
 from ..labelling.chunks import UNCHECKED
 from ..models.registry import load_model
@@ -128,8 +127,7 @@ def review(
         `Model status` says that it is unchecked.
     """
     for name, value in {"rows": rows, "disputed": disputed, "seed": seed}.items():
-        if not isinstance(value, Integral) or value < 0:
-            raise InputError(f"{name} must be a whole number, 0 or more, and not {value!r}.")
+        check_whole_number(name, value)
     check_review_output(out)
     model = load_model(model) if isinstance(model, str | os.PathLike) else model
     model.check_fitted()

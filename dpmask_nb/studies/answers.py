@@ -21,7 +21,7 @@ from ..files import json_digest
 from ..formats.tables import Sheet
 from ..reading.folders import SHEET_SUFFIXES, read_sheets
 from ..reading.placing import place_answers
-from ..reading.reviews import WHY, Answer, answers, answers_by_row, reviews_among
+from ..reading.reviews import WHY, Answer, answers_by_row, notice_unreviewed, reviews_among
 from ..spelling import code_key, header_key
 from .changes import Entry, LastRead, Load, Meaning, edited, rows_of
 from .file import StudyFile
@@ -64,11 +64,14 @@ def sheet_files(file: StudyFile) -> list[Path]:
 
 def _replies_in(sheet: Sheet) -> list[Reply]:
     "A reply for each row of `sheet` that has an id, unless it has no answer at all."
-    if not answers(sheet):
+    by_row = answers_by_row(sheet, with_blanks=True)
+    answered = sum(bool(answer.code) for answer in by_row.values())
+    notice_unreviewed(sheet, answered)
+    if not answered:
         return []
     columns = dict(zip(map(header_key, sheet.headers), sheet.columns, strict=True))
     whys = columns.get(header_key(WHY), [""] * len(sheet))
-    return [Reply(answer, whys[row].strip()) for row, answer in answers_by_row(sheet, with_blanks=True).items()]
+    return [Reply(answer, whys[row].strip()) for row, answer in by_row.items()]
 
 
 def owner_in_name(scheme: str, coder: str) -> str:

@@ -19,7 +19,7 @@ import pandas as pd
 
 from ..data.definitions import as_plain
 from ..data.turns import COLUMNS, REASON, IntArray, was_uncertain
-from ..errors import InputError, listed, unknown, warnings_once
+from ..errors import InputError, SettingError, listed, unknown, warnings_once
 from ..files import atomic_write, file_digest, json_digest, making, partial_folder, rename
 from ..progress import progress_bar
 from .coding import Coding
@@ -59,8 +59,8 @@ def untrained_model(file: StudyFile, scheme: str, **here: Any) -> "Model[Any]":
     try:
         return build_model(keys.model, settings | here)
     except InputError as error:
-        named = [name for name in keys.settings if f"setting {name} " in str(error)]
-        raise file.mistake(("schemes", scheme, "settings", *named[:1]), error) from error
+        named = [error.setting] if isinstance(error, SettingError) and error.setting in keys.settings else []
+        raise file.mistake(("schemes", scheme, "settings", *named), error) from error
 
 # %% ../../nbs/21_studies/13_predictions.ipynb #d81ef9d7
 class Predictions(NamedTuple):

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from ..errors import InputError, is_whole_number, printable
+from ..errors import check_whole_number, printable
 from ..files import PathLike, exclusive
 from .coding import Coding
 from .contents import Contents
@@ -216,7 +216,7 @@ class Study:
         Returns:
             The sheet's path. The next run reads its answers.
         """
-        _check_rows(rows)
+        check_whole_number("rows", rows)
         names = self._names(scheme, coder)
         with self._running(needs_models=False) as run:
             return self._wrote(*write_audit(run.contents, *names, rows))
@@ -256,18 +256,13 @@ class Study:
         Returns:
             The sheet's path. The next run reads its answers.
         """
-        _check_rows(rows)
+        check_whole_number("rows", rows)
         name, coder = self._names(scheme, coder)
         with self._running() as run:
             model = run.schemes[name]
             return self._wrote(
                 *write_study_review(run.contents, model, coder, rows=rows, disputed=disputed, quick=quick)
             )
-
-
-def _check_rows(rows: int) -> None:
-    if not is_whole_number(rows) or rows < 0:
-        raise InputError(f"rows must be a whole number, 0 or more, and not {rows!r}.")
 
 
 def _trainable(run: Run, scheme: str) -> SchemeModel:

@@ -27,7 +27,7 @@ from ..analysis.statistics import tally, tally_scores
 from ..data.leakage import seen_before
 from ..data.several import whole_codes
 from ..data.turns import is_coded
-from ..errors import InputError, log
+from ..errors import InputError, check_whole_number, log
 from ..files import PathLike, expanded, json_digest
 from ..labelling.outputs import check_replaceable, write_output
 from ..models.registry import build_model
@@ -185,8 +185,9 @@ def run_experiment(
         raise InputError(f"{repeated.pop()} is a parameter of its own. Do not give it again among the keywords.")
     if score_on not in ("test", "val"):
         raise InputError(f"score_on is test or val, not {score_on!r}.")
-    if rows is not None and (isinstance(rows, bool) or not isinstance(rows, int) or rows < 0):
-        raise InputError(f"rows must be a whole number of coded rows, such as 150, not {rows!r}.")
+    if rows is not None:
+        check_whole_number("rows", rows)
+        rows = int(rows)  # JSON cannot hold NumPy's
     learner = build_model(model, with_own_codebook(settings, corpus, corpus_options) | {"seed": seed})
     size = f"{fraction:g}" if rows is None else f"{rows} rows"
     marks = {"data": data_digest(corpus, corpus_options), "model": learner.name, "fraction": size}

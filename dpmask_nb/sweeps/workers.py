@@ -24,7 +24,7 @@ from typing import IO, Any, NamedTuple
 import psutil
 from filelock import FileLock, Timeout
 
-from ..errors import InputError
+from ..errors import InputError, SettingError, Unavailable
 from ..files import file_signatures
 from .keys import open_key
 from .sharing import Folders, in_brief, shareable_notebook
@@ -181,7 +181,8 @@ def _described(error: Exception) -> str:
     message = getattr(error, "evalue", error)
     if name == "DeadKernelError":
         return f"{name}: {message}. It may have run out of memory."
-    return str(message) if name == "InputError" else f"{name}: {message}"
+    user_can_fix = name in {kind.__name__ for kind in (InputError, SettingError, Unavailable)}
+    return str(message) if user_can_fix else f"{name}: {message}"
 
 
 def _finish(job: Job, kernel: Any) -> int:

@@ -49,7 +49,7 @@ def _fits_in(folder: Path) -> set[Path]:
     return {folder / fit[1] for path in folder.glob("*") if (fit := _FIT.fullmatch(path.name))}
 
 
-def _was_begun_by_this_release(index: Path) -> bool:
+def _was_begun_after_release_0_1(index: Path) -> bool:
     stored = read_versioned(index, "checkpoint", FORMAT_VERSIONS["checkpoint"])
     return stored.get("state", {}).get("former") is False
 
@@ -61,7 +61,7 @@ class Checkpoint:
         self, folder: PathLike | None, fit: str, sources: Collection[PathLike] = (), *, former: bool = False
     ) -> None:
         self.sources = sources
-        self.former = former  # whether `fit` is the name that an earlier release gave
+        self.former = former  # whether `fit` is the name that release 0.1 gave
         self.folder = None if folder is None else expanded(folder) / f"fit-{fit}"
         if self.folder:
             check_destination(self.folder, "checkpoint")
@@ -79,7 +79,7 @@ class Checkpoint:
         "The folder in which this fit has stored a round, whatever it depends on."
         stored = list(self.folder.parent.glob(f"{self.folder.name}*/checkpoint.json")) if self.folder else []
         if self.former:
-            stored = [path for path in stored if not _was_begun_by_this_release(path)]
+            stored = [path for path in stored if not _was_begun_after_release_0_1(path)]
         return next((path.parent for path in stored), None)
 
     def has_neighbours(self) -> bool:

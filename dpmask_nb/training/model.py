@@ -412,7 +412,8 @@ class Model(ABC, Generic[S]):
         if not self.trains_in_rounds:
             return estimate_in_one_step(self._trial, tables)
         rounds = dict(self.settings)["rounds"]
-        return estimate_by_rounds(self._trial, tables, rounds=rounds, patience=self._patience(tables[0]))
+        least_patience = min(map(self._patience, tables))
+        return estimate_by_rounds(self._trial, tables, rounds=rounds, patience=least_patience)
 
     def _patience(self, table: pd.DataFrame) -> int:
         "How many rounds with no gain would end a fit to `table`."

@@ -17,7 +17,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from ..data.codebooks import CodebookContents
 from ..data.turns import COLUMNS, is_codable
-from ..errors import InputError, unknown
+from ..errors import SettingError, unknown
 from .migration import in_stored_terms
 
 # %% ../../nbs/02_training/11_settings.ipynb #3e06f914
@@ -55,7 +55,8 @@ class Settings(BaseModel):
         except ValidationError as error:
             first = error.errors()[0]
             why = first["msg"].removeprefix("Value error, ")
-            raise InputError(f"The setting {first['loc'][0]} cannot be {first['input']!r}. {why}.") from None
+            name = str(first["loc"][0])
+            raise SettingError(f"The setting {name} cannot be {first['input']!r}. {why}.", name) from None
 
 
 S = TypeVar("S", bound=Settings)
