@@ -17,6 +17,7 @@ import pandas as pd
 
 from ..comparisons.audit import AUDIT_PROBABILITY
 from ..comparisons.estimation import Comparison, checked_design, estimate
+from ..crossval.cross_fitting import check_folds
 from dpmask_nb.crossval.folds import (
     code_rows,
     code_rows_with_proba,
@@ -34,7 +35,7 @@ from ..data.leakage import digests, name_digest, seen_before
 from ..data.scope import scope_of
 from ..data.several import codes_in
 from ..data.turns import REASON, as_turns, is_codable, reading_record
-from ..errors import InputError, check_whole_number, printable
+from ..errors import InputError, printable
 from ..files import PathLike, exclusive, expanded, sources_of
 from ..models.registry import resolve_model
 from .building import add_comparisons, finish, known_codes, model_info, prepare, with_models_codes
@@ -52,8 +53,7 @@ QUICK_ROWS = {"instant": 3_000, "svm": 30_000}
 def _check(folds: int, accuracy: float, seed: int) -> None:
     if not isinstance(accuracy, Real) or not 0 < accuracy < 1:
         raise InputError(f"accuracy must be between 0 and 1, such as 0.9 for 90%, not {accuracy!r}.")
-    check_whole_number("folds", folds, least=2)
-    check_whole_number("seed", seed)
+    check_folds(folds, seed)
 
 
 def _as_list(argument: str, given: str | Sequence[str] | None) -> list[str]:

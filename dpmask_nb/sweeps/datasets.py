@@ -24,7 +24,7 @@ from ..data.options import ReadOptions
 from ..data.sample import load_sample
 from ..data.splits import group_numbers, hold_out, leave_one_group_out, take_stretches
 from ..data.turns import COLUMNS, LABEL_BEFORE, REASON, as_text, is_coded, was_uncertain
-from ..errors import InputError, check_whole_number, collected_notices, unknown
+from ..errors import InputError, collected_notices, unknown
 from ..files import expanded, file_digest, json_digest
 from ..reading.folders import SHEET_SUFFIXES, Paths, find_files, matching
 from ..reading.read import load_inputs, read_files
@@ -53,7 +53,8 @@ def _check_value(name: str, value: object) -> None:
         if not isinstance(value, bool):
             raise InputError(f"{name} must be true or false, not {value!r}.")
     elif name == "score_rows":
-        check_whole_number(name, value, least=1)
+        if isinstance(value, bool) or not isinstance(value, int) or value < 1:  # JSON cannot hold NumPy's integers
+            raise InputError(f"score_rows must be a whole number above 0, not {value!r}.")
     elif not (name == "codebook" and isinstance(value, Mapping)):
         texts = value if name in _SEVERAL and isinstance(value, list) else [value]
         if not (texts and all(isinstance(text, str) for text in texts)):
