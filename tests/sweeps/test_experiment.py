@@ -1,6 +1,7 @@
 """The experiment notebook, through papermill."""
 
 import json
+from collections import Counter
 from pathlib import Path
 
 import pandas as pd
@@ -95,4 +96,10 @@ def test_published_scores_follow_from_their_predictions(name, corpora):
     for result in map(dp.read_result, paths):
         scored = getattr(corpus, result["score_on"])
         assert tally_scores(result["confusions"]) == pytest.approx(result["scores"])
-        assert tally(scored, result["predictions"]) == result["confusions"]
+        if result.get("brief"):  # it keeps no predictions, but its confusions must still count each scored row once
+            rows = Counter()
+            for _, true, _, count in result["confusions"]:
+                rows[true] += count
+            assert rows == Counter(scored["label"].dropna())
+        else:
+            assert tally(scored, result["predictions"]) == result["confusions"]
