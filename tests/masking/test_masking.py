@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import dpmask_nb as dp
 from dpmask_nb.data.context import Mask, Window, make_windows
+from dpmask_nb.data.splits import hold_out
 from dpmask_nb.masking import algorithm
 from dpmask_nb.masking.algorithm import ENCODER, DualProcess, MaskingSettings
 from dpmask_nb.masking.classifier import Examples, evaluate_classifier
@@ -181,6 +182,17 @@ def test_a_fit_that_cannot_stop_early_is_not_estimated_as_if_it_could(quick):
     keeping_last = dp.make_model("dp-ft5", **settings).estimate_fit_seconds(tables)
     stopping = dp.make_model("dp-ft5", **settings, stop_on="mcc").estimate_fit_seconds(tables)
     assert keeping_last.least == keeping_last.most and stopping.least < stopping.most
+
+
+@pytest.mark.training
+@pytest.mark.parametrize(("seed", "val_rows"), [(0, 450), (3, 550)])
+def test_the_estimate_allows_an_early_stop_if_any_table_holds_out_enough_rows(quick, seed, val_rows):
+    dialogues = np.repeat(list("abcdefghij"), [450, 550] * 5)
+    large = toy_turns(5000).assign(dialogue=dialogues)
+    assert len(hold_out(large, seed=seed)[1]) == val_rows  # as a fit with this seed would
+    model = dp.make_model("dp-ft5", **quick | {"rounds": 10, "seed": seed})
+    estimate = model.estimate_fit_seconds([toy_turns(40), large])
+    assert (estimate.least < estimate.most) == (val_rows >= algorithm.ROWS_TO_PICK_A_ROUND)
 
 
 def worse_with_learning(rows):
