@@ -42,6 +42,7 @@ from .keys import check_private_folder, has_names, open_key
 from .plans import DataFold, Plan, Run
 from .records import move_work, settle_names
 from .results import collect
+from .slurm import executor, run_on_slurm
 from .workers import Job, run_here, worker_environments
 from ..training.devices import pick_device
 from ..training.model import codes_to_learn, display_name
@@ -262,8 +263,6 @@ class Outcome:
 
 def _runner(plan: Plan, slurm: bool, workers: int | None) -> Callable[[Sequence[Job]], Any]:
     if slurm:
-        from dpmask_nb.sweeps.slurm import executor, run_on_slurm
-
         return partial(run_on_slurm, submitter=executor(plan.folders.private, plan.grid.slurm))
     if workers is not None and workers < 1:
         raise InputError(f"There must be at least one worker, not {workers}.")
