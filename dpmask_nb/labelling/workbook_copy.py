@@ -259,7 +259,7 @@ def _as_values(data: bytes, out: Path) -> tuple[bytes, dict[str, str]]:
     ):
         formats = {kind: new.add_format({"num_format": spelling}) for kind, spelling in _TIMES.items()}
         for about in (about for about in old.sheets_metadata if about.typ == SheetTypeEnum.WorkSheet):
-            grid = old.get_sheet_by_name(about.name).to_python(skip_empty_area=False)
+            grid = old.get_sheet_by_name(about.name, load_merged_cells=False).to_python(skip_empty_area=False)
             check_excel_holds(grid, out)
             names[about.name] = _excel_name(about.name, list(names.values()))
             _write_values(page := new.add_worksheet(names[about.name]), grid, formats)
@@ -319,7 +319,7 @@ class WorkbookCopy:
         with CalamineWorkbook.from_filelike(io.BytesIO(data)) as book:
             for name, sheet in sheets.items():
                 position, part = positions[name], parts[name]
-                grid = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+                grid = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
                 self.pages.append(page := _Page(sheet, Worksheet(package, part), grid, names))
                 page.widen_filters(workbook, position)
                 for table in package.linked(part, "table"):

@@ -402,7 +402,8 @@ def rezip(path, change):
 
 def values(path):
     book = CalamineWorkbook.from_path(path)
-    return {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
+    pages = [book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names]
+    return {page.name: page.to_python(skip_empty_area=False) for page in pages}
 
 
 def test_a_copy_keeps_everything_and_adds_three_columns(model):
