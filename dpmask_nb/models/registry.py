@@ -203,7 +203,7 @@ def load_model(
 
     Args:
         folder: Where `save` or `dpmask train` stored it, in this release or an earlier one. Or its id on the
-            Hugging Face hub, as the string `"owner/name"`, if no folder has that name.
+            Hugging Face hub, as the string `"owner/name"`, unless there is a folder `owner` here.
         device: Where it predicts: auto, cpu, mps, cuda or cuda:N.
         progress: Whether to show progress on standard error.
         backbone: For a Llama only, whose save holds just an adapter: the folder of its backbone, if that has moved.

@@ -40,6 +40,11 @@ def model_folder(name: PathLike, revision: str | None = None) -> PathLike:
     if not is_hub_id(name):
         if revision is not None:
             raise InputError(f"{name} is taken for a folder, and only a model on the hub has a revision.")
+        if isinstance(name, str) and _HUB_ID.fullmatch(name) and not Path(name).exists():
+            raise InputError(
+                f"There is no saved model in a folder {name}. It was not looked for on the Hugging Face hub, because "
+                f"there is a folder {Path(name).parent} here. If it is a hub id, work in another folder."
+            )
         return name
     hub_id = str(name)
     index_path = _download(hub_id, "model.json", revision)

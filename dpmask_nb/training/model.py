@@ -515,6 +515,8 @@ class Model(ABC, Generic[S]):
         turns = turns_of(turns)
         labels = turns["label"] if y is None else as_codes(labels_of(y, len(turns)))
         labels = self.with_codebook(with_labels(turns, labels))["label"]
+        if labels.isna().all():
+            raise InputError("There are no coded rows to score. To cross-validate, first drop the uncoded dialogues.")
         predicted = self.predict_with_proba(turns)[1]["predicted"]
         return scores_of(*scored_pairs(labels, predicted, known=self.labels_), self.labels_)["accuracy"]
 

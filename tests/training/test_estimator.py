@@ -127,6 +127,11 @@ def test_cross_validation_gives_the_scores_of_a_loop_by_hand():
     assert cross_val_score(svm(), FEW, groups=GROUPS, cv=FOLDS) == pytest.approx(expected["accuracy"])
 
 
+def test_a_fold_with_no_codes_says_what_to_do():
+    with pytest.raises(dp.InputError, match="first drop the uncoded dialogues"):
+        svm().fit(X, Y).score(X, [None] * len(X))
+
+
 def test_two_classes_work_with_the_scorers_that_take_one_column():
     asks = Y == 10
     scores = cross_val_score(svm(), X, asks, groups=GROUPS, cv=FOLDS, scoring="roc_auc", error_score="raise")

@@ -142,6 +142,12 @@ def test_a_missing_model_names_both_places(cached):
         dp.load_model("lab/other")
 
 
+def test_a_folder_that_hides_a_hub_id_is_named(cached, tmp_path):
+    (tmp_path / "lab").mkdir()
+    with pytest.raises(dp.InputError, match="not looked for on the Hugging Face hub, because there is a folder lab"):
+        dp.load_model("lab/moves")
+
+
 @pytest.mark.parametrize("name", ["model.py", "../weights.safetensors"])
 def test_only_the_files_of_a_model_are_fetched(cached, name):
     index = json.loads((cached / "model.json").read_bytes())
