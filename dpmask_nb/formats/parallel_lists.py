@@ -94,10 +94,12 @@ def _parallel_keys(dialogues: Sequence[ListedDialogue], path: Path) -> list[str]
         for key, items in dialogue.lists.items():
             if items and key != dialogue.talk:
                 fits.setdefault(key, []).append(len(items) == len(dialogue.lists[dialogue.talk]))
+    tags = {key for key in fits if header_key(key) == "tags"}
+    of_codes = {key for key in fits if header_key(key).removesuffix("s") in LABEL_KEYS} - tags
     parallel, others = [], []
     for key, matches in fits.items():
-        is_of_codes = header_key(key).removesuffix("s") in LABEL_KEYS and header_key(key) != "tags"  # a record's topics
-        if is_of_codes or 2 * sum(matches) >= len(matches):
+        needed = len(matches) if of_codes and key in tags else len(matches) / 2
+        if key in of_codes or sum(matches) >= needed:
             _check_lengths(dialogues, key, path)
             parallel.append(key)
         else:

@@ -19,7 +19,7 @@ from ..formats.values import NEARLY_ALL, sample, takes_turns, why_not_text
 from .folders import SHEET_SUFFIXES
 from .guesses import FEW_ROWS, Guess, guess_dialogue, guess_speaker, guess_text
 from ..spelling import header_key
-from ..transcripts.json_records import PARALLEL_LISTS
+from ..transcripts.json_records import ID_KEYS, PARALLEL_LISTS
 from ..transcripts.speech import labelled
 
 # %% ../../nbs/11_reading/03_columns.ipynb #e63cbb03
@@ -90,6 +90,8 @@ def _doubt(sheet: Sheet, role: str, guess: Guess) -> InputError:
 
 def _named(headers: _Headers, role: str, name: str, sheet: Sheet) -> Guess:
     found = _candidates(headers, name) or _by_letter(sheet, name)
+    if not found and role == "dialogue" and sheet.layout and header_key(name) in ID_KEYS:
+        found = _candidates(headers, "dialogue")  # the column that a record's id became
     if not found:
         choices = [header for header in headers.values() if header.strip()]
         raise InputError(f"{sheet}: {unknown(f'{role} column', name, choices)}")

@@ -578,6 +578,47 @@ def test_conversations_at_any_depth(document, names, tmp_path):
     assert list(zip(turns["speaker"], turns["text"], strict=True)) == TALK * 2 and set(turns["label"]) == {"ask"}
 
 
+UNSPOKEN = [{"text": text, "act": "ask"} for text in TEXTS]
+
+
+@pytest.mark.parametrize("key", ["turns", "log", None])
+@pytest.mark.parametrize("spoken", [(True, False, True), (False, False, True)])
+def test_a_conversation_with_no_speakers_is_kept(key, spoken, tmp_path):
+    lists = [RECORDS if has_speakers else UNSPOKEN for has_speakers in spoken]
+    turns = turns_of(tmp_path, "a.json", [{key: records} for records in lists] if key else lists)
+    assert list(turns["text"]) == TEXTS * 3 and turns["dialogue"].nunique() == 3
+    assert list(turns["speaker"]) == [name if has_speakers else "Unknown" for has_speakers in spoken for name in NAMES]
+
+
+def test_another_list_with_no_speakers_is_left_out_with_a_notice(tmp_path, caplog):
+    turns = turns_of(tmp_path, "a.json", {"monday": RECORDS, "questions": [{"text": "Age?"}]})
+    assert list(turns["text"]) == TEXTS and "name no speaker ('questions')" in caplog.text
+
+
+def test_two_keys_for_the_speaker_are_named(tmp_path):
+    with pytest.raises(InputError, match=r"different keys for the speaker \('speaker', 'Who'\)"):
+        turns_of(tmp_path, "a.json", [{"turns": RECORDS}, {"turns": [{"Who": "Ana", "text": "Why?"}]}])
+
+
+@pytest.mark.parametrize("key", ["id", "conversation_id", "session_id", "lesson"])
+@pytest.mark.parametrize("names", [["x"], ["x", "y"]])
+def test_a_conversations_own_keys_are_kept_and_can_be_named(key, names, tmp_path):
+    document = [{key: name, "topic": "jars", "turns": RECORDS} for name in names]
+    turns = turns_of(tmp_path, "a.json", document, dialogue=key)
+    assert list(turns["dialogue"]) == [name for name in names for _ in TALK] and set(turns["meta.topic"]) == {"jars"}
+
+
+def test_a_files_only_conversation_is_named_by_the_file(tmp_path):
+    turns = turns_of(tmp_path, "a.json", {"id": "x", "turns": RECORDS})
+    assert set(turns["dialogue"]) == {"a"} and set(turns["meta.id"]) == {"x"}
+
+
+def test_topics_that_happen_to_fit_one_dialogue_are_not_its_codes(tmp_path, caplog):
+    document = [{"utterances": TEXTS[:n], "acts": ["ask"] * n, "tags": ["jars", "heat"]} for n in (2, 3)]
+    turns = turns_of(tmp_path, "a.json", document)
+    assert list(turns["label"]) == ["ask"] * 5 and "left out the lists" in caplog.text
+
+
 def test_telegrams_full_export():
     chats = [CHATS["telegram"] | {"id": 1}, {"id": 2, "messages": []}, CHATS["telegram"] | {"id": 3}]
     assert columns("a.json", {"chats": {"list": chats}})["dialogue"] == ["1"] * 4 + ["3"] * 4
