@@ -6088,6 +6088,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                         'dpmask_nb/transcripts/json_reading.py')},
             'dpmask_nb.transcripts.json_records': { 'dpmask_nb.transcripts.json_records._List': ( '10_transcripts/json_records.html#_list',
                                                                                                   'dpmask_nb/transcripts/json_records.py'),
+                                                    'dpmask_nb.transcripts.json_records._List.address': ( '10_transcripts/json_records.html#_list.address',
+                                                                                                          'dpmask_nb/transcripts/json_records.py'),
                                                     'dpmask_nb.transcripts.json_records._List.key': ( '10_transcripts/json_records.html#_list.key',
                                                                                                       'dpmask_nb/transcripts/json_records.py'),
                                                     'dpmask_nb.transcripts.json_records._List.place': ( '10_transcripts/json_records.html#_list.place',

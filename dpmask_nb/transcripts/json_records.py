@@ -182,6 +182,11 @@ class _List:
         "What it has in common with the lists of the other conversations."
         return tuple(key if header_key(key) in _TALK_LISTS else "*" for key in self.keys)
 
+    @property
+    def address(self) -> tuple[str, ...]:
+        "Its place and its own key, which tell `monday` from `questions` where the place alone does not."
+        return (*self.place, self.key)
+
 
 def _lists(value: Any, text: str | None, keys: tuple[str, ...], owner: Record, depth: int = 0) -> Iterator[_List]:
     "Each list in `value` whose records have a text."
@@ -211,7 +216,7 @@ def _check_one_kind(talk: Sequence[_List], path: Path) -> None:
     kinds = {(each.place, *sorted(_keys(each.records, _SPEAKER_KEYS))): each.key for each in talk}
     if len(kinds) < 2:
         return
-    if len({(each.place, each.key) for each in talk}) == 1:
+    if len({each.address for each in talk}) == 1:
         keys = _keys([record for each in talk for record in each.records], _SPEAKER_KEYS | _LOOSE_SPEAKER_KEYS)
         raise InputError(f"{path}: its conversations have different keys for the speaker ({listed(keys)}). Use one.")
     first = next(iter(kinds.values()))
@@ -230,11 +235,11 @@ def _talk_lists(found: list[_List], path: Path, text: str | None) -> list[_List]
     _check_one_kind(surest, path)
     if not spoken:
         return surest
-    addresses = {(each.place, each.key) for each in spoken}
-    talk = [each for each in found if (each.place, each.key) in addresses]
-    if others := dict.fromkeys(each.key for each in found if (each.place, each.key) not in addresses):
+    addresses = {each.address for each in spoken}
+    others = dict.fromkeys(each.key for each in found if each.address not in addresses)
+    if others:
         log.warning(f"{path}: left out the lists of texts that name no speaker ({listed(list(others))}).")
-    return talk
+    return [each for each in found if each.address in addresses]
 
 
 def _nested_table(lists: Sequence[_List], path: Path) -> UtteranceTable:
