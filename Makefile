@@ -72,7 +72,7 @@ chen-2018: crf-asn
 default-model: install  ## The default model on each corpus, and its masks against their controls
 	$(call sweep,default-masking default dialogue-weights)
 
-papers-further: install  ## The papers' other corpora and protocols, which take days on a laptop. Only bert on the Weights Task is yet to be run
+papers-further: install  ## The papers' other corpora and protocols, which take days on a laptop
 	$(call sweep,talkmoves-transcribed weights-task kim-draws)
 
 $(RESULTS)/analyses.json: | install
