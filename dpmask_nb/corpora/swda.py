@@ -73,7 +73,7 @@ SWDA_ARCHIVE = Loader(
         name="swda_archive",
         url="https://web.stanford.edu/~jurafsky/swb1_dialogact_annot.tar.gz",
         files={f"sw{number:02}utt/*.utt": "data" for number in range(14)} | {"README": ""},
-        digest="c897a75f835626b244389a4038cda293983df08e707f70ba4496c0076bb5023a",
+        digest="db77df7f1fca90bc4f0ea933c96068f0ff28c7fd31818ae0f1dcd4f7027caa2e",
         credit="Godfrey and Holliman 1993; Jurafsky, Shriberg and Biasca 1997; the split by Lee and Dernoncourt 2016",
         licence="Copyright 1995 University of Pennsylvania; for research, and not to be redistributed",
     ),
