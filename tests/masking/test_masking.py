@@ -195,6 +195,10 @@ def test_the_estimate_allows_an_early_stop_if_any_table_holds_out_enough_rows(qu
     assert (estimate.least < estimate.most) == (val_rows >= algorithm.ROWS_TO_PICK_A_ROUND)
 
 
+# At the quick rate, the first round learns nearly everything, and rounding then decides which round is best.
+SLOWLY = {"learning_rate": 0.003}
+
+
 def worse_with_learning(rows):
     val = toy_turns(rows, seed=1)
     return val.assign(label=val["label"].map({"ask": "tell", "tell": "urge", "urge": "ask"}))
@@ -203,7 +207,7 @@ def worse_with_learning(rows):
 @pytest.mark.training
 def test_few_validation_rows_pick_no_round_of_dp_ft5(quick):
     val = worse_with_learning(60)
-    model = dp.make_model("dp-ft5", **quick | {"rounds": 4}, patience=1).fit(toy_turns(200), val)
+    model = dp.make_model("dp-ft5", **quick | SLOWLY | {"rounds": 4}, patience=1).fit(toy_turns(200), val)
     scores = model.history_["val_mcc"]
     assert model.history_["best"].tolist() == [False, False, False, True] and scores.max() > scores.iloc[-1]
     assert dp.evaluate(val["label"], model.predict(val))["mcc"] == pytest.approx(scores.iloc[-1])
@@ -213,7 +217,7 @@ def test_few_validation_rows_pick_no_round_of_dp_ft5(quick):
 @pytest.mark.parametrize(("stop_on", "rows"), [("mcc", 60), ("auto", 500)])
 def test_training_stops_early_and_keeps_the_best_round(quick, stop_on, rows):
     val = worse_with_learning(rows)
-    model = dp.make_model("dp-ft5", **quick | {"rounds": 10}, stop_on=stop_on).fit(toy_turns(200), val)
+    model = dp.make_model("dp-ft5", **quick | SLOWLY | {"rounds": 10}, stop_on=stop_on).fit(toy_turns(200), val)
     (best,) = model.history_.query("best").to_dict("records")
     assert len(model.history_) == best["round"] + 3 < 10
     assert best["val_mcc"] == model.history_["val_mcc"].max() > model.history_["val_mcc"].iloc[-1]
