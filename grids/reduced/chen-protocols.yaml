@@ -2,4 +2,4 @@
 metrics: [accuracy, mcc, macro_f1]
 parts:
   - {data: mrda_archive, models: crf-asn, seeds: [0, 1, 2]}
-  - {data: swda_archive, models: crf-asn, seeds: [0, 1], settings: {preprocessing: paper, patience: 3}}
+  - {data: swda_archive, models: crf-asn, seeds: [0, 1, 2], settings: {preprocessing: paper, patience: 3}}
