@@ -195,7 +195,7 @@ def test_the_estimate_allows_an_early_stop_if_any_table_holds_out_enough_rows(qu
     assert (estimate.least < estimate.most) == (val_rows >= algorithm.ROWS_TO_PICK_A_ROUND)
 
 
-# At the quick rate, the first round learns nearly everything, and rounding then decides which round is best.
+# At the quick learning rate, validation MCC can level off after one round, so rounding errors pick the best round.
 SLOWLY = {"learning_rate": 0.003}
 
 
