@@ -710,7 +710,9 @@ class Page {
     return this.connection.unanswered.some((request) => request.action === action);
   }
 
+  /** A ping goes ahead of a slow action. Its answer comes at once, which tells long work from a lost connection. */
   send(action, fields = {}) {
+    if (SLOW.has(action) && this.view) this.send("ping");
     this.connection.send(action, { card: this.view?.serial, scheme: this.scheme?.serial, ...fields });
   }
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -76,9 +77,11 @@ def code_by_keyboard(page):
 
 
 def assert_no_key_is_taken(page):
-    page.wait_for_selector("[role=alert]:has-text('connection is lost')")
+    screen = page.locator(".dpmask").first
+    screen.focus()  # JupyterLab's dialog about its server may have taken the focus, and an unused screen asks nothing
+    page.wait_for_selector("[role=alert]:has-text('connection is lost')", timeout=60_000)  # half of LONG_PATIENCE
     before = place(page)
-    page.keyboard.press("1")
+    screen.press("1")
     page.wait_for_timeout(300)
     assert place(page) == before
 
@@ -115,6 +118,28 @@ def test_alone_every_row_is_there_after_a_kill(page, serve, folder):
     assert_no_key_is_taken(page)
     assert stored(folder) == given
     assert page.complaints == [] and all(url.startswith((address, "data:")) for url in page.requested)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs SIGSTOP")
+def test_silence_is_noticed_after_an_action_that_may_be_slow(page, serve, folder):
+    """Coming back to the screen and undoing may each read the study again, which is given two minutes."""
+    process, address = serve("--no-browser")
+    page.goto(address)
+    page.wait_for_selector(".row .said")
+    given = {press(page, "1"): "sharing"}
+    come_back = "screen => { screen.blur(); screen.focus(); }"
+    undo = "screen => screen.dispatchEvent(new KeyboardEvent('keydown', {key: 'z', ctrlKey: true}))"
+    page.evaluate("Object.defineProperty(document, 'hidden', {value: true})")  # so that no routine ping comes first
+    for action in come_back, undo:
+        page.wait_for_timeout(500)
+        assert stored(folder) == given
+        process.send_signal(signal.SIGSTOP)  # which leaves the socket open, so that only silence shows the loss
+        page.locator(".dpmask").evaluate(action)
+        assert_no_key_is_taken(page)
+        process.send_signal(signal.SIGCONT)
+        page.wait_for_selector(".dpmask:not(.lost)")
+    page.wait_for_selector(".notice:has-text('Undone')")
+    assert stored(folder) == {}
 
 
 def run_cell(page, number):
