@@ -6,6 +6,8 @@
 __all__ = ['WITH_A_STUDY', 'build_study_parser', 'build_parser', 'parse', 'main']
 
 # %% ../../nbs/24_cli/03_main.ipynb #7d5e533c
+import atexit
+import gc
 import io
 import sys
 from argparse import Action, ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
@@ -458,6 +460,8 @@ def parse(argv: Sequence[str]) -> Namespace:
 def main(argv: Sequence[str] | None = None) -> int:
     "Run `dpmask`, and return its exit status."
     args = parse(sys.argv[1:] if argv is None else argv)
+    if args.command != "sweep":
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # an emoji must not crash a console that lacks it
     try:

@@ -328,3 +328,11 @@ def test_a_fit_that_ctrl_c_stops_says_so_and_resumes(flags, monkeypatch, capsys,
         signal.signal(signal.SIGINT, earlier)
     assert "dpmask: interrupted" in capsys.readouterr().err and "Run the same command again" in caplog.text
     check_that_it_resumes_to_the_same_model(flags, capsys)
+
+
+@pytest.mark.slow
+def test_a_file_that_a_plugin_leaves_open_is_written_when_the_sweep_exits(tmp_path):
+    (tmp_path / "mine.py").write_text("log = open('log.txt', 'w')\ndef note(text): log.write(text)\nnote('loaded')\n")
+    (tmp_path / "grid.yaml").write_text("data: sample\nmodels: hmm\nplugins: mine.py\n")
+    subprocess.run([*DPMASK, "sweep", "grid.yaml", "--dry-run"], cwd=tmp_path, check=True)
+    assert (tmp_path / "log.txt").read_text() == "loaded"
