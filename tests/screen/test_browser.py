@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 from contextlib import suppress
@@ -155,7 +156,12 @@ def run_cell(page, number):
     raise AssertionError("The cell did not run")
 
 
-def test_in_jupyterlab_every_row_is_there_after_a_kill(page, folder, tmp_path_factory):
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def test_in_jupyterlab_every_row_is_there_after_a_kill(page, folder, tmp_path_factory, eventually):
     sheet = dp.load_study(folder, progress=False).audit(rows=3)
     sheet = sheet.rename(folder / sheet.name)
     cells = ["import dpmask_nb as dp\ndp.coding_widget()", f"import dpmask_nb as dp\ndp.review_widget({sheet.name!r})"]
@@ -171,10 +177,11 @@ def test_in_jupyterlab_every_row_is_there_after_a_kill(page, folder, tmp_path_fa
     command = [sys.executable, "-m", "jupyterlab", *options]
     with subprocess.Popen(command, cwd=folder, env=os.environ | apart, stderr=subprocess.PIPE, text=True) as lab:
         try:
-            found = (re.search(r"(http://127.0.0.1:[1-9]\d*/lab)(\?token=\w+)", line) for line in lab.stderr)
+            found = (re.search(r"(http://127.0.0.1:([1-9]\d*)/lab)(\?token=\w+)", line) for line in lab.stderr)
             address = next(filter(None, found))
+            eventually(lambda: is_listening(int(address[2])))  # it prints its address first
             page.add_locator_handler(page.locator(".jp-Dialog"), lambda: page.keyboard.press("Escape"))  # its own
-            page.goto(f"{address[1]}/tree/coding.ipynb{address[2]}")
+            page.goto(f"{address[1]}/tree/coding.ipynb{address[3]}")
             run_cell(page, 1).locator(".row .said").click()
             page.keyboard.press("2")
             page.wait_for_selector("footer:has-text('1 of 3 rows are coded')")
