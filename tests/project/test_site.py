@@ -180,11 +180,20 @@ def empty_in_sidebar(front):
     return empty
 
 
-def test_the_sidebar_reads_as_a_book_and_has_no_empty_page(site):
+def test_the_sidebar_reads_as_a_book(site):
     top = tree(site / "index.html").xpath("//*[@id='quarto-sidebar']/div/ul/li/div//*[@class='menu-text']/text()")
     parts = "Overview, Installing, Tutorials, Guides, The papers, The default model, Results, Reference, Source"
     assert top == [*parts.split(", "), "Development"]
-    assert empty_in_sidebar(site / "index.html") == []
+
+
+def test_every_page_has_a_sidebar_and_no_sidebar_has_an_empty_page(site):
+    fronts = {}  # a page for each sidebar
+    for page in pages_of(site):
+        links = tree(page).xpath("//*[@id='quarto-sidebar']//li//a/@href")
+        listed = frozenset(target_of(page, address)[0] for address in links)
+        assert page in listed or (listed and "experiments" in page.relative_to(site).parts), page
+        fronts.setdefault(listed, page)
+    assert [entry for front in fronts.values() for entry in empty_in_sidebar(front)] == []
 
 
 def test_an_empty_page_is_noticed(tmp_path):

@@ -1,0 +1,2 @@
+# No sidebar lists these pages. The results that each one makes link to it.
+sidebar: manual
