@@ -460,7 +460,7 @@ def parse(argv: Sequence[str]) -> Namespace:
 def main(argv: Sequence[str] | None = None) -> int:
     "Run `dpmask`, and return its exit status."
     args = parse(sys.argv[1:] if argv is None else argv)
-    if args.command != "sweep":
+    if argv is None and args.command != "sweep":
         atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # an emoji must not crash a console that lacks it

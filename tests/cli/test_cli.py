@@ -336,3 +336,12 @@ def test_a_file_that_a_plugin_leaves_open_is_written_when_the_sweep_exits(tmp_pa
     (tmp_path / "grid.yaml").write_text("data: sample\nmodels: hmm\nplugins: mine.py\n")
     subprocess.run([*DPMASK, "sweep", "grid.yaml", "--dry-run"], cwd=tmp_path, check=True)
     assert (tmp_path / "log.txt").read_text() == "loaded"
+
+
+def test_a_file_that_a_caller_of_main_leaves_open_is_written_when_it_exits(tmp_path):
+    (tmp_path / "talk.csv").write_text("speaker,text\nAna,hello\n")
+    program = "log = open('log.txt', 'w')\ndef note(text): log.write(text)\n"
+    program += "from dpmask_nb.cli.main import main\nnote(f\"status {main(['inspect', 'talk.csv'])}\")\n"
+    (tmp_path / "mine.py").write_text(program)
+    subprocess.run([sys.executable, "-c", "import mine"], cwd=tmp_path, check=True)
+    assert (tmp_path / "log.txt").read_text() == "status 0"
