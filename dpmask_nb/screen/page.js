@@ -712,7 +712,7 @@ class Page {
 
   /** A ping goes ahead of a slow action. Its answer comes at once, which tells long work from a lost connection. */
   send(action, fields = {}) {
-    if (SLOW.has(action) && this.view) this.send("ping");
+    if (SLOW.has(action) && this.view) this.send("ping"); // but the first view comes from a fresh reading
     this.connection.send(action, { card: this.view?.serial, scheme: this.scheme?.serial, ...fields });
   }
 

@@ -100,18 +100,18 @@ def in_sidebar(item):
 
 
 WEBSITE = YAML(typ="safe").load(ROOT / "_quarto.yml")["website"]
-*OF_THE_SOURCE, OF_THE_MANUAL = map(in_sidebar, WEBSITE["sidebar"])
-SOURCE_STARTS = [pages[0] for pages in OF_THE_SOURCE]
+*SOURCE_SIDEBARS, MANUAL_SIDEBAR = map(in_sidebar, WEBSITE["sidebar"])
+SOURCE_STARTS = [pages[0] for pages in SOURCE_SIDEBARS]
 
 
 def test_the_sidebars_list_every_page_once_but_for_the_experiments():
-    listed = [page for page in OF_THE_MANUAL if page not in SOURCE_STARTS]
-    listed += [page for pages in OF_THE_SOURCE for page in pages]
+    listed = [page for page in MANUAL_SIDEBAR if page not in SOURCE_STARTS]
+    listed += [page for pages in SOURCE_SIDEBARS for page in pages]
     expected = [page for page in PAGES if not page.is_relative_to(NBS / "experiments")]
     assert sorted(map(str, listed)) == sorted(map(str, expected))
 
 
 def test_the_manual_and_the_navbar_lead_to_each_part_of_the_source():
     manual, source = WEBSITE["navbar"]["left"]
-    assert in_sidebar([manual, *source["menu"]]) == [OF_THE_MANUAL[0], *SOURCE_STARTS]
-    assert [page for page in OF_THE_MANUAL if page in SOURCE_STARTS] == SOURCE_STARTS
+    assert in_sidebar([manual, *source["menu"]]) == [MANUAL_SIDEBAR[0], *SOURCE_STARTS]
+    assert [page for page in MANUAL_SIDEBAR if page in SOURCE_STARTS] == SOURCE_STARTS

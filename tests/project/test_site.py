@@ -168,10 +168,14 @@ def test_a_script_on_another_host_is_noticed(tmp_path):
 # Finding one's way
 
 
+def sidebar_links(page):
+    return tree(page).xpath("//*[@id='quarto-sidebar']//li//a/@href")
+
+
 def empty_in_sidebar(front):
     """The entries that lead nowhere, to hardly any prose, or to an experiment that shows nothing of its outcome."""
     empty = tree(front).xpath(f"//li[{having('sidebar-item')}][not(.//a[@href])]//text()[normalize-space()]")
-    for address in tree(front).xpath("//*[@id='quarto-sidebar']//li//a/@href"):
+    for address in sidebar_links(front):
         page, _ = target_of(front, address)
         is_experiment = page.parent.name in ("experiments", "benchmarks", "results")
         has_output = tree(page).xpath(f"//*[{having('cell-output')}]")
@@ -189,8 +193,7 @@ def test_the_sidebar_reads_as_a_book(site):
 def test_every_page_has_a_sidebar_and_no_sidebar_has_an_empty_page(site):
     fronts = {}  # a page for each sidebar
     for page in pages_of(site):
-        links = tree(page).xpath("//*[@id='quarto-sidebar']//li//a/@href")
-        listed = frozenset(target_of(page, address)[0] for address in links)
+        listed = frozenset(target_of(page, address)[0] for address in sidebar_links(page))
         assert page in listed or (listed and "experiments" in page.relative_to(site).parts), page
         fronts.setdefault(listed, page)
     assert [entry for front in fronts.values() for entry in empty_in_sidebar(front)] == []

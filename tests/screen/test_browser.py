@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 from contextlib import suppress
+from functools import partial
 
 import nbformat
 import pandas as pd
@@ -128,14 +129,14 @@ def test_silence_is_noticed_after_an_action_that_may_be_slow(page, serve, folder
     page.goto(address)
     page.wait_for_selector(".row .said")
     given = {press(page, "1"): "sharing"}
-    come_back = "screen => { screen.blur(); screen.focus(); }"
-    undo = "screen => screen.dispatchEvent(new KeyboardEvent('keydown', {key: 'z', ctrlKey: true}))"
+    come_back = partial(page.locator(".dpmask").evaluate, "screen => { screen.blur(); screen.focus(); }")
+    undo = partial(page.keyboard.press, "Control+z")
     page.evaluate("Object.defineProperty(document, 'hidden', {value: true})")  # so that no routine ping comes first
     for action in come_back, undo:
         page.wait_for_timeout(500)
         assert stored(folder) == given
         process.send_signal(signal.SIGSTOP)  # which leaves the socket open, so that only silence shows the loss
-        page.locator(".dpmask").evaluate(action)
+        action()
         assert_no_key_is_taken(page)
         process.send_signal(signal.SIGCONT)
         page.wait_for_selector(".dpmask:not(.lost)")
@@ -178,10 +179,10 @@ def test_in_jupyterlab_every_row_is_there_after_a_kill(page, folder, tmp_path_fa
     with subprocess.Popen(command, cwd=folder, env=os.environ | apart, stderr=subprocess.PIPE, text=True) as lab:
         try:
             found = (re.search(r"(http://127.0.0.1:([1-9]\d*)/lab)(\?token=\w+)", line) for line in lab.stderr)
-            address = next(filter(None, found))
-            eventually(lambda: is_listening(int(address[2])))  # it prints its address first
+            address, port, token = next(filter(None, found)).groups()
+            eventually(lambda: is_listening(int(port)))  # it prints its address first
             page.add_locator_handler(page.locator(".jp-Dialog"), lambda: page.keyboard.press("Escape"))  # its own
-            page.goto(f"{address[1]}/tree/coding.ipynb{address[3]}")
+            page.goto(f"{address}/tree/coding.ipynb{token}")
             run_cell(page, 1).locator(".row .said").click()
             page.keyboard.press("2")
             page.wait_for_selector("footer:has-text('1 of 3 rows are coded')")
